@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
+
+.PHONY: setup demo test lint bench generate lock
+
+setup: .venv/.runtime
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+
+.venv/.runtime: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable '.[sandbox]'
+	@touch $@
+
+.venv/.dev: .venv/.runtime
+	$(INSTALL) --group dev
+	@touch $@
+
+demo: .venv/.runtime
+	@$(BIN)/berthctl demo
+
+test: .venv/.dev
+	$(BIN)/pytest
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	"$$($(BIN)/python -m berthctl.sandbox.programs buf)" lint protos
+
+bench: .venv/.runtime
+	$(BIN)/berthctl bench --nodes 100
+	$(BIN)/berthctl bench --nodes 5000
+
+# The message classes come from protos/, and the charts' CRDs from berth/api/kinds.py.
+generate: .venv/.dev
+	$(BIN)/python -m grpc_tools.protoc -Iprotos --python_out=. --pyi_out=. berth/link/v1/link.proto
+	$(BIN)/python -m berth.api.crds charts
+
+lock: | $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--upgrade --extra sandbox --group dev pyproject.toml --output-file constraints.txt

@@ -1,0 +1,1 @@
+"""Berth's public names: custom resources, and the marks on pods and nodes."""

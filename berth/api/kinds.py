@@ -1,0 +1,118 @@
+"""Berth's custom resources. The charts' CRDs are generated from these models."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from berth.api.names import API_VERSION
+from berth.kube.calls import resource_path
+from berth.settings.durations import Duration
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, frozen=True)
+
+
+class TargetSpec(Model):
+    endpoint: str = Field(
+        description="HOST:PORT of the target's candidate. Its certificate must name HOST.",
+        pattern=r"^([a-zA-Z0-9][-a-zA-Z0-9.]*|\[[0-9a-fA-F:]+\]):[0-9]{1,5}$",
+    )
+    credentials_secret: str = Field(
+        description="The Secret with ca.crt, tls.crt and tls.key: in a Target's own namespace, "
+        "or for a ClusterTarget in the proxy's.",
+        min_length=1,
+    )
+    filter_wait: Duration | None = Field(
+        None, description="How long the proxy waits for this target's answer, such as 30s."
+    )
+
+
+class Condition(Model):
+    type: str
+    status: Literal["True", "False", "Unknown"]
+    reason: str
+    message: str
+    last_transition_time: str
+
+
+class TargetStatus(Model):
+    conditions: list[Condition] | None = Field(
+        None, description="Ready says whether pods can be offered, and if not, why."
+    )
+    cluster_name: str | None = Field(None, description="What the candidate calls its cluster.")
+    virtual_node: str | None = None
+    nodes: int | None = Field(None, description="How many nodes the target has.")
+    allocatable: dict[str, str] | None = Field(None, description="The sum over those nodes.")
+    free: dict[str, str] | None = Field(None, description="Allocatable less what pods request.")
+
+
+class SourceSpec(Model):
+    pre_bind_wait: Duration | None = Field(
+        None, description="How long a node is held for this source's verdict, such as 30s."
+    )
+
+
+class ClusterSourceSpec(SourceSpec):
+    namespaces: list[Annotated[str, Field(pattern=r"^[-a-z0-9*]{1,63}$")]] = Field(
+        description="Where the source may place pods: names, or patterns with *. No pattern "
+        "covers kube-* or the candidate's own namespace."
+    )
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    description: str
+    namespaced: bool
+    chart: str
+    spec: type[Model] | None = None
+    status: type[Model] | None = None
+
+    @property
+    def plural(self) -> str:
+        return f"{self.name.lower()}s"
+
+    def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
+        return resource_path(self.plural, namespace, name, subresource, group_version=API_VERSION)
+
+
+TARGET = Kind(
+    "Target",
+    "A cluster where the pods of this namespace may go.",
+    True,
+    "berth-proxy",
+    TargetSpec,
+    TargetStatus,
+)
+CLUSTER_TARGET = Kind(
+    "ClusterTarget",
+    "A cluster where the pods of any namespace may go.",
+    False,
+    "berth-proxy",
+    TargetSpec,
+    TargetStatus,
+)
+SOURCE = Kind(
+    "Source",
+    "Lets the source whose certificate has this name place pods in this namespace.",
+    True,
+    "berth-candidate",
+    SourceSpec,
+)
+CLUSTER_SOURCE = Kind(
+    "ClusterSource",
+    "Lets the source whose certificate has this name place pods in the listed namespaces.",
+    False,
+    "berth-candidate",
+    ClusterSourceSpec,
+)
+ANCHOR = Kind(
+    "Anchor",
+    "Owns every delegate, so that no local controller adopts one. Deleting it deletes them.",
+    False,
+    "berth-candidate",
+)
+KINDS = (TARGET, CLUSTER_TARGET, SOURCE, CLUSTER_SOURCE, ANCHOR)

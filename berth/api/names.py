@@ -1,0 +1,36 @@
+"""The labels, annotations and finalizers that Berth reads and writes."""
+
+GROUP = "berth.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+
+PROXY_SCHEDULER = "berth-proxy"
+CANDIDATE_SCHEDULER = "berth-candidate"
+
+# Set by users.
+ENABLED = f"{GROUP}/enabled"
+ELECT = f"{GROUP}/elect"
+TARGETS = f"{GROUP}/targets"
+FILTER_WAIT = f"{GROUP}/filter-wait"
+PRE_BIND_WAIT = f"{GROUP}/pre-bind-wait"
+
+# Written on source pods.
+CHOICE = f"{GROUP}/choice"
+PLACED_ON = f"{GROUP}/placed-on"
+PLACING_FINALIZER = f"{GROUP}/placing"
+
+# Written on delegates.
+SOURCE = f"{GROUP}/source"
+SOURCE_UID = f"{GROUP}/source-uid"
+SOURCE_NAME = f"{GROUP}/source-name"
+LINK = f"{GROUP}/link"
+ATTEMPT = f"{GROUP}/attempt"
+HISTORY_FINALIZER = f"{GROUP}/history"
+
+# The label and the taint of virtual nodes.
+VIRTUAL_NODE = f"{GROUP}/virtual-node"
+
+# The one Anchor of a target cluster.
+ANCHOR = "delegates"
+
+DNS_LABEL = r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"

@@ -1,0 +1,85 @@
+"""What the two daemons share: options, start-up, real time, and how they end."""
+
+import asyncio
+import gc
+import logging
+import signal
+import time
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+import uvloop
+
+from berth.clock import Timer
+from berth.errors import UserError
+from berth.framework.assembly import ProfilePlan, Registry, plan_profiles
+from berth.settings.config import ConfigError, Configuration, load_configuration
+
+ClusterName = Annotated[str, typer.Option(envvar="CLUSTER_NAME", help="This cluster's name.")]
+ConfigFile = Annotated[
+    Path | None, typer.Option("--config", help="A KubeSchedulerConfiguration file.")
+]
+Kubeconfig = Annotated[
+    Path | None, typer.Option(help="Default: the pod's service account, or else kubectl's file.")
+]
+Namespace = Annotated[str, typer.Option(envvar="POD_NAMESPACE", help="Berth's own namespace.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Log each pod's steps.")]
+
+
+class LoopClock:
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+
+    def now(self) -> float:
+        return time.monotonic()
+
+    def wall(self) -> float:
+        return time.time()
+
+    def after(self, seconds: float, callback: Callable[[], object]) -> Timer:
+        return self._loop.call_later(seconds, callback)
+
+
+def load_profiles(file: Path | None, registry: Registry) -> tuple[Configuration, list[ProfilePlan]]:
+    configuration = load_configuration(file)
+    try:
+        return configuration, plan_profiles(configuration, registry)
+    except ConfigError as error:
+        raise UserError(f"{file}: {error}") from None
+
+
+def run_daemon(main: Coroutine[Any, Any, None], *, verbose: bool = False) -> None:
+    """Runs until SIGTERM or SIGINT.
+
+    A fault in any callback ends the process, since a restart rebuilds its state from the API.
+    """
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s %(message)s")
+    if verbose:
+        for package in ("berth", "proxy", "candidate"):
+            logging.getLogger(package).setLevel(logging.DEBUG)
+    # With the default, a burst of pods sets off full collections over every cached object.
+    gc.set_threshold(20_000, 20, 50)
+    uvloop.run(_supervise(main))
+
+
+async def _supervise(main: Coroutine[Any, Any, None]) -> None:
+    loop = asyncio.get_running_loop()
+    task = loop.create_task(main)
+    faults: list[BaseException] = []
+
+    def on_fault(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        loop.default_exception_handler(context)
+        if "handle" in context and "exception" in context:
+            faults.append(context["exception"])
+            task.cancel()
+
+    loop.set_exception_handler(on_fault)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, task.cancel)
+    await asyncio.wait([task])
+    if faults:
+        raise faults[0]
+    if not task.cancelled():
+        task.result()

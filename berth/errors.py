@@ -1,0 +1,42 @@
+"""Faults that a person can mend."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class UserError(Exception):
+    """Commands show this as its message alone, with no traceback."""
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Ends the command with one line, and status 1, for faults that a person can mend."""
+    try:
+        yield
+    except* UserError as group:
+        first: BaseException = group
+        while isinstance(first, BaseExceptionGroup):
+            first = first.exceptions[0]
+        message = f"error: {first}"
+    else:
+        return
+    sys.exit(message)
+
+
+def describe_invalid(error: "ValidationError", parent: str = "") -> str:
+    """Each bad field as `a.b[0].c: cause`, under the path `parent`."""
+    problems = []
+    for detail in error.errors(include_url=False):
+        path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in detail["loc"])
+        cause = {
+            "extra_forbidden": "unknown field",
+            "missing": "is required",
+            "model_type": "must be a mapping",
+        }.get(detail["type"], detail["msg"].removeprefix("Value error, "))
+        problems.append(f"{(parent + path).lstrip('.') or 'the document'}: {cause}")
+    return "; ".join(problems)

@@ -1,0 +1,1 @@
+"""The scheduling framework. The proxy runs it over targets, and the candidate over nodes."""

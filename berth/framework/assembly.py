@@ -1,0 +1,147 @@
+"""Builds a daemon's profiles from its plugins and the configuration."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic.alias_generators import to_camel
+
+from berth.api.names import CANDIDATE_SCHEDULER, PROXY_SCHEDULER
+from berth.errors import describe_invalid
+from berth.framework.plugin import Handle, Plugin
+from berth.framework.profile import Profile
+from berth.settings.config import (
+    CONFIG_VERSION,
+    ConfigError,
+    Configuration,
+    Plugins,
+    PluginSet,
+    ProfileConfig,
+    Section,
+)
+
+PluginClass = type[Plugin[Any]]
+POINTS = tuple(field for field in Plugins.model_fields if field != "multi_point")
+# A plugin's later point reads the state that its earlier one made.
+_NEEDS = {"filter": "pre_filter", "score": "pre_filter"}
+
+
+@dataclass(frozen=True)
+class Registry:
+    """One side's plugins. The defaults are enabled, in this order, unless a profile says no."""
+
+    scheduler_name: str
+    defaults: Sequence[PluginClass]
+    optional: Sequence[PluginClass] = ()
+
+    def find(self, name: str, field: str) -> PluginClass:
+        known = [*self.defaults, *self.optional]
+        for plugin in known:
+            if plugin.name.lower() == name.lower():
+                return plugin
+        names = ", ".join(sorted(plugin.name for plugin in known))
+        raise ConfigError(f"{field}: {self.scheduler_name} has no plugin {name!r}; it has {names}")
+
+
+@dataclass(frozen=True)
+class ProfilePlan:
+    """A checked profile, before its plugins are made."""
+
+    name: str
+    plugins: dict[str, list[PluginClass]]
+    weights: dict[str, int]
+    args: dict[str, Section]
+
+    def build(self, handle: Handle[Any]) -> Profile:
+        classes = dict.fromkeys(cls for listed in self.plugins.values() for cls in listed)
+        made = {cls: cls(self.args[cls.name], handle) for cls in classes}
+        plugins = {point: [made[cls] for cls in listed] for point, listed in self.plugins.items()}
+        return Profile(self.name, plugins, self.weights, self.args, handle.waiting)
+
+
+def plan_profiles(configuration: Configuration, registry: Registry) -> list[ProfilePlan]:
+    """At least one profile, or ConfigError."""
+    # One file may serve both daemons.
+    other_side = {PROXY_SCHEDULER, CANDIDATE_SCHEDULER} - {registry.scheduler_name}
+    plans: dict[str, ProfilePlan] = {}
+    for index, profile in enumerate(configuration.profiles or [ProfileConfig()]):
+        if profile.scheduler_name not in other_side:
+            plan = _plan(profile, registry, f"profiles[{index}]")
+            if plans.setdefault(plan.name, plan) is not plan:
+                raise ConfigError(f"profiles[{index}].schedulerName: {plan.name} is given twice")
+    if not plans:
+        raise ConfigError(f"profiles: none is for {registry.scheduler_name}")
+    return list(plans.values())
+
+
+def _plan(profile: ProfileConfig, registry: Registry, field: str) -> ProfilePlan:
+    name = profile.scheduler_name or registry.scheduler_name
+    if name == "default-scheduler":
+        raise ConfigError(f"{field}.schedulerName: the cluster's own scheduler has this name")
+    defaults = {plugin: plugin.weight for plugin in registry.defaults}
+    everywhere = _apply(defaults, profile.plugins.multi_point, registry, field, "multi_point")
+    plugins = {}
+    for point in POINTS:
+        inherited = {plugin: w for plugin, w in everywhere.items() if hasattr(plugin, point)}
+        plugins[point] = _apply(inherited, getattr(profile.plugins, point), registry, field, point)
+    for point, earlier in _NEEDS.items():
+        for plugin in plugins[point]:
+            if hasattr(plugin, earlier) and plugin not in plugins[earlier]:
+                raise ConfigError(
+                    f"{field}.plugins.{to_camel(earlier)}: {plugin.name} needs this point for "
+                    f"its {point}; enable or disable it under multiPoint"
+                )
+    if not plugins["bind"]:
+        raise ConfigError(f"{field}.plugins.bind: at least one plugin must be enabled")
+    if len(plugins["queue_sort"]) != any(hasattr(plugin, "queue_sort") for plugin in defaults):
+        raise ConfigError(f"{field}.plugins.queueSort: exactly one plugin must be enabled")
+    return ProfilePlan(
+        name,
+        {point: list(enabled) for point, enabled in plugins.items()},
+        {plugin.name: weight for plugin, weight in plugins["score"].items()},
+        _args(profile, registry, field),
+    )
+
+
+def _apply(
+    inherited: dict[PluginClass, int],
+    change: PluginSet,
+    registry: Registry,
+    parent: str,
+    point: str,
+) -> dict[PluginClass, int]:
+    """The plugins at a point, with their weights, after disabling and then enabling."""
+    field = f"{parent}.plugins.{to_camel(point)}"
+    enabled = dict(inherited)
+    for index, entry in enumerate(change.disabled):
+        if entry.name == "*":
+            enabled.clear()
+        else:
+            enabled.pop(registry.find(entry.name, f"{field}.disabled[{index}].name"), None)
+    for index, entry in enumerate(change.enabled):
+        place = f"{field}.enabled[{index}].name"
+        plugin = registry.find(entry.name, place)
+        if point != "multi_point" and not hasattr(plugin, point):
+            raise ConfigError(f"{place}: {plugin.name} has no {to_camel(point)} point")
+        enabled[plugin] = entry.weight or enabled.get(plugin, plugin.weight)
+    return enabled
+
+
+def _args(profile: ProfileConfig, registry: Registry, parent: str) -> dict[str, Section]:
+    given: dict[str, Section] = {}
+    for index, entry in enumerate(profile.plugin_config):
+        field = f"{parent}.pluginConfig[{index}]"
+        plugin = registry.find(entry.name, f"{field}.name")
+        if plugin.name in given:
+            raise ConfigError(f"{field}.name: {plugin.name} is given twice")
+        args = dict(entry.args)
+        for key, wanted in (("kind", f"{plugin.name}Args"), ("apiVersion", CONFIG_VERSION)):
+            if str(args.pop(key, None) or wanted).lower() != wanted.lower():
+                raise ConfigError(f"{field}.args.{key}: must be {wanted}")
+        try:
+            given[plugin.name] = plugin.args_model.model_validate(args)
+        except ValidationError as error:
+            raise ConfigError(describe_invalid(error, f"{field}.args")) from None
+    known = (*registry.defaults, *registry.optional)
+    return {plugin.name: given.get(plugin.name) or plugin.args_model() for plugin in known}

@@ -1,0 +1,53 @@
+"""What plugins answer. "No" is a value; exceptions are for faults."""
+
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+# One element per row of the snapshot.
+Mask = NDArray[np.bool_]
+Scores = NDArray[np.float64]
+
+
+class Retry(enum.IntEnum):
+    """When to try again. The numbers are the protocol's."""
+
+    # Holds for every pod of the template until the snapshot changes.
+    ON_ROOM = 1
+    # Holds for every pod of the template, and nobody will say when it ends.
+    TEMPLATE_LATER = 2
+    POD_LATER = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    reason: str
+    retry: Retry = Retry.ON_ROOM
+    # How many rows each cause ruled out.
+    counts: Mapping[str, int] = field(default_factory=dict)
+
+
+class Veto(NamedTuple):
+    """Rules out some rows."""
+
+    reason: str
+    rows: Mask
+
+
+class Skip(enum.Enum):
+    SKIP = enum.auto()
+
+
+# From PreFilter or PreScore: this plugin's Filter or Score has nothing to say about the pod.
+SKIP = Skip.SKIP
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """From Permit: keep the place until `handle.waiting` allows or rejects, or time runs out."""
+
+    seconds: float

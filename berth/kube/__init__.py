@@ -1,0 +1,1 @@
+"""The parts of Kubernetes that Berth reads, and the client that reaches them."""

@@ -1,0 +1,98 @@
+"""API calls as values, so that deciding code can ask for one without doing I/O."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+from urllib.parse import quote
+
+import msgspec
+
+JSON = "application/json"
+MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+APPLY_PATCH = "application/apply-patch+yaml"
+
+# The API server is told to give up after this long, and the client gives up a moment later.
+REQUEST_TIMEOUT = 15.0
+
+# Reply codes for when the server gave none.
+NOT_SENT = -1
+NO_ANSWER = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    method: str
+    path: str
+    body: object = None
+    content_type: str = JSON
+    query: str = ""
+
+
+class _Status(msgspec.Struct):
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    code: int
+    body: bytes = b""
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.code < 300
+
+    @property
+    def message(self) -> str:
+        try:
+            return msgspec.json.decode(self.body, type=_Status).message
+        except msgspec.DecodeError:
+            return self.body[:500].decode(errors="replace").strip() or f"HTTP {self.code}"
+
+    @property
+    def changed_nothing(self) -> bool:
+        """Whether this call is certain to have had no effect, now or later."""
+        if self.code == 500:
+            # Admission comes before storage.
+            return "failed calling webhook" in self.message
+        return self.code == NOT_SENT or (400 <= self.code < 500 and self.code not in (408, 499))
+
+
+class Api(Protocol):
+    @property
+    def pending(self) -> int:
+        """Calls submitted and not yet answered."""
+
+    def submit(self, request: Request, done: Callable[[Reply], object]) -> None:
+        """Sends the request once. `done` is called once, never from within this call."""
+
+
+def resource_path(
+    plural: str,
+    namespace: str = "",
+    name: str = "",
+    subresource: str = "",
+    *,
+    group_version: str = "v1",
+) -> str:
+    path = "/api/v1" if group_version == "v1" else f"/apis/{group_version}"
+    if namespace:
+        path += f"/namespaces/{_segment(namespace)}"
+    path += f"/{plural}"
+    if name:
+        path += f"/{_segment(name)}"
+    return f"{path}/{subresource}" if subresource else path
+
+
+def _segment(text: str) -> str:
+    return quote(text, safe="") if text.strip(".") else text.replace(".", "%252E")
+
+
+def patch(path: str, body: object) -> Request:
+    return Request("PATCH", path, body, MERGE_PATCH)
+
+
+def delete(path: str, uid: str, grace_seconds: int | None = None) -> Request:
+    """Deletes this very object, never a successor of the same name."""
+    options = {"preconditions": {"uid": uid}, "gracePeriodSeconds": grace_seconds}
+    return Request("DELETE", path, options)

@@ -1,0 +1,143 @@
+"""List and watch: paged, resumed from the last version seen, and listed anew after a 410."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Generic, Protocol, TypeVar
+from urllib.parse import urlencode
+
+import msgspec
+
+from berth.kube.calls import Reply, Request
+from berth.kube.client import ApiError, Client
+from berth.kube.objects import Meta
+from berth.kube.retry import persistently
+
+PAGE_SIZE = 500
+# A connection that died silently is noticed after this long.
+_WATCH_SECONDS = 60
+
+
+class HasMeta(Protocol):
+    @property
+    def metadata(self) -> Meta: ...
+
+
+T = TypeVar("T", bound=HasMeta)
+
+
+class _ListMeta(msgspec.Struct):
+    version: str = msgspec.field(name="resourceVersion", default="")
+    next_page: str = msgspec.field(name="continue", default="")
+
+
+class _Page(msgspec.Struct):
+    metadata: _ListMeta
+    items: list[msgspec.Raw] = []
+    code: int = 0
+
+
+class _Event(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+_decode_page = msgspec.json.Decoder(_Page).decode
+_decode_event = msgspec.json.Decoder(_Event).decode
+
+
+class Watch(Generic[T]):
+    """Tells its reader of each change to a collection, keyed by UID.
+
+    `removed` gets the object's last state, or None if it went during a gap. `relisting` is called
+    when such a gap ends, before its changes. A list is applied whole, with no await in between.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        path: str,
+        decode: Callable[[msgspec.Raw], T],
+        changed: Callable[[T], object],
+        removed: Callable[[str, T | None], object],
+        *,
+        selectors: dict[str, str] | None = None,
+        relisting: Callable[[], object] = lambda: None,
+    ) -> None:
+        self.synced = asyncio.Event()
+        self._client = client
+        self._path = path
+        self._decode = decode
+        self._changed = changed
+        self._removed = removed
+        self._selectors = selectors or {}
+        self._relisting = relisting
+        self._seen: dict[str, str] = {}
+        self._version = ""
+
+    async def run(self) -> None:
+        while True:
+            await persistently(f"watching {self._path}", ApiError)(self._follow)
+
+    async def _follow(self) -> None:
+        if not self._version:
+            await self._list()
+        request = self._request(
+            watch="true", allowWatchBookmarks="true", resourceVersion=self._version
+        )
+        try:
+            async for lines in self._client.stream(request, _WATCH_SECONDS):
+                for line in lines:
+                    self._apply(_decode_event(line), request)
+        except ApiError as error:
+            # The second case is a server that was restored to an earlier state.
+            if error.reply.code != 410 and "Too large resource version" not in str(error):
+                raise
+            self._version = ""
+
+    def _apply(self, event: _Event, request: Request) -> None:
+        if event.type == "ERROR":
+            raise ApiError(request, Reply(_decode_page(event.object).code, bytes(event.object)))
+        if event.type == "BOOKMARK":
+            self._version = _decode_page(event.object).metadata.version
+            return
+        item = self._decode(event.object)
+        meta = item.metadata
+        self._version = meta.resource_version
+        if event.type == "DELETED":
+            self._seen.pop(meta.uid, None)
+            self._removed(meta.uid, item)
+        else:
+            self._seen[meta.uid] = meta.resource_version
+            self._changed(item)
+
+    async def _list(self) -> None:
+        items: list[T] = []
+        position = _ListMeta()
+        while not position.version or position.next_page:
+            request = self._request(limit=str(PAGE_SIZE), **{"continue": position.next_page})
+            reply = await self._client.send(request)
+            if not reply.ok:
+                raise ApiError(request, reply)
+            page = _decode_page(reply.body)
+            items.extend(map(self._decode, page.items))
+            position = page.metadata
+
+        before = self._seen
+        self._seen = {item.metadata.uid: item.metadata.resource_version for item in items}
+        self._version = position.version
+        self._relisting()
+        for uid in before.keys() - self._seen.keys():
+            self._removed(uid, None)
+        for item in items:
+            if before.get(item.metadata.uid) != item.metadata.resource_version:
+                self._changed(item)
+        self.synced.set()
+
+    def _request(self, **query: str) -> Request:
+        return Request("GET", self._path, query=urlencode(self._selectors | query))
+
+
+async def start_watch(tasks: asyncio.TaskGroup, watch: Watch[T]) -> None:
+    """Runs the watch in `tasks`, and returns once its first list is applied."""
+    tasks.create_task(watch.run())
+    await watch.synced.wait()

@@ -1,0 +1,73 @@
+"""What both ends of a stream agree on, and the batching of what they send."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator
+from typing import Generic, TypeVar
+
+from google.protobuf.message import Message
+
+SERVICE = "berth.link.v1.LinkService"
+CONNECT = f"/{SERVICE}/Connect"
+HELLO_SECONDS = 10.0
+
+# The keys of a TLS Secret, and the files of a folder that mounts one.
+CA_FILE, CERTIFICATE_FILE, KEY_FILE = TLS_FILES = ("ca.crt", "tls.crt", "tls.key")
+
+OPTIONS = [
+    ("grpc.max_receive_message_length", 8 * 2**20),
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+]
+
+_BATCH_BYTES = 2**20
+# Holds the inventory of 100,000 delegates.
+MAX_UNSENT_BYTES = 256 * 2**20
+
+M = TypeVar("M", bound=Message)
+
+
+class OutboxFullError(Exception):
+    """The peer is not reading. A new stream's inventory makes up for what was not sent."""
+
+
+class Outbox(Generic[M]):
+    """A lone message leaves at once. Those that gather while one is being sent leave together."""
+
+    def __init__(self) -> None:
+        self.overflowed = asyncio.Event()
+        self._unsent: deque[tuple[M, int]] = deque()
+        self._bytes = 0
+        self._filled = asyncio.Event()
+
+    def send(self, message: M) -> None:
+        if self._bytes > MAX_UNSENT_BYTES:
+            self.overflowed.set()
+        # After one loss nothing more may pass, or the peer would see a gap in the order.
+        if not self.overflowed.is_set():
+            size = message.ByteSize()
+            self._unsent.append((message, size))
+            self._bytes += size
+            self._filled.set()
+
+    async def batches(self) -> AsyncIterator[list[M]]:
+        while True:
+            await self._filled.wait()
+            batch: list[M] = []
+            rest = self._bytes - _BATCH_BYTES
+            while self._unsent and self._bytes > rest:
+                message, size = self._unsent.popleft()
+                self._bytes -= size
+                batch.append(message)
+            if not self._unsent:
+                self._filled.clear()
+            yield batch
+
+    async def guard(self) -> None:
+        """Raises OutboxFullError once a message has been dropped."""
+        await self.overflowed.wait()
+        raise OutboxFullError("the peer has stopped reading")

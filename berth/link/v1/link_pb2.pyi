@@ -1,0 +1,249 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Retry(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    RETRY_UNSPECIFIED: _ClassVar[Retry]
+    RETRY_ON_ROOM: _ClassVar[Retry]
+    RETRY_TEMPLATE_LATER: _ClassVar[Retry]
+    RETRY_POD_LATER: _ClassVar[Retry]
+
+class DelegateState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    DELEGATE_STATE_UNSPECIFIED: _ClassVar[DelegateState]
+    DELEGATE_STATE_PRESENT: _ClassVar[DelegateState]
+    DELEGATE_STATE_GONE: _ClassVar[DelegateState]
+    DELEGATE_STATE_ABSENT: _ClassVar[DelegateState]
+RETRY_UNSPECIFIED: Retry
+RETRY_ON_ROOM: Retry
+RETRY_TEMPLATE_LATER: Retry
+RETRY_POD_LATER: Retry
+DELEGATE_STATE_UNSPECIFIED: DelegateState
+DELEGATE_STATE_PRESENT: DelegateState
+DELEGATE_STATE_GONE: DelegateState
+DELEGATE_STATE_ABSENT: DelegateState
+
+class ProxyBatch(_message.Message):
+    __slots__ = ("messages",)
+    MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    messages: _containers.RepeatedCompositeFieldContainer[ProxyMessage]
+    def __init__(self, messages: _Optional[_Iterable[_Union[ProxyMessage, _Mapping]]] = ...) -> None: ...
+
+class CandidateBatch(_message.Message):
+    __slots__ = ("messages",)
+    MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    messages: _containers.RepeatedCompositeFieldContainer[CandidateMessage]
+    def __init__(self, messages: _Optional[_Iterable[_Union[CandidateMessage, _Mapping]]] = ...) -> None: ...
+
+class ProxyMessage(_message.Message):
+    __slots__ = ("hello", "offer", "release", "commit", "inquiry", "settle", "deletion", "forget_template")
+    HELLO_FIELD_NUMBER: _ClassVar[int]
+    OFFER_FIELD_NUMBER: _ClassVar[int]
+    RELEASE_FIELD_NUMBER: _ClassVar[int]
+    COMMIT_FIELD_NUMBER: _ClassVar[int]
+    INQUIRY_FIELD_NUMBER: _ClassVar[int]
+    SETTLE_FIELD_NUMBER: _ClassVar[int]
+    DELETION_FIELD_NUMBER: _ClassVar[int]
+    FORGET_TEMPLATE_FIELD_NUMBER: _ClassVar[int]
+    hello: Hello
+    offer: Offer
+    release: Attempt
+    commit: Attempt
+    inquiry: Inquiry
+    settle: Attempt
+    deletion: Deletion
+    forget_template: int
+    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., release: _Optional[_Union[Attempt, _Mapping]] = ..., commit: _Optional[_Union[Attempt, _Mapping]] = ..., inquiry: _Optional[_Union[Inquiry, _Mapping]] = ..., settle: _Optional[_Union[Attempt, _Mapping]] = ..., deletion: _Optional[_Union[Deletion, _Mapping]] = ..., forget_template: _Optional[int] = ...) -> None: ...
+
+class CandidateMessage(_message.Message):
+    __slots__ = ("welcome", "inventory_end", "answer", "room", "report", "capacity")
+    WELCOME_FIELD_NUMBER: _ClassVar[int]
+    INVENTORY_END_FIELD_NUMBER: _ClassVar[int]
+    ANSWER_FIELD_NUMBER: _ClassVar[int]
+    ROOM_FIELD_NUMBER: _ClassVar[int]
+    REPORT_FIELD_NUMBER: _ClassVar[int]
+    CAPACITY_FIELD_NUMBER: _ClassVar[int]
+    welcome: Welcome
+    inventory_end: InventoryEnd
+    answer: Answer
+    room: Room
+    report: Report
+    capacity: Capacity
+    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., inventory_end: _Optional[_Union[InventoryEnd, _Mapping]] = ..., answer: _Optional[_Union[Answer, _Mapping]] = ..., room: _Optional[_Union[Room, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., capacity: _Optional[_Union[Capacity, _Mapping]] = ...) -> None: ...
+
+class Hello(_message.Message):
+    __slots__ = ("protocol_version", "cluster_name", "cluster_uid", "target", "epoch")
+    PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    CLUSTER_NAME_FIELD_NUMBER: _ClassVar[int]
+    CLUSTER_UID_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    protocol_version: int
+    cluster_name: str
+    cluster_uid: str
+    target: str
+    epoch: int
+    def __init__(self, protocol_version: _Optional[int] = ..., cluster_name: _Optional[str] = ..., cluster_uid: _Optional[str] = ..., target: _Optional[str] = ..., epoch: _Optional[int] = ...) -> None: ...
+
+class Welcome(_message.Message):
+    __slots__ = ("cluster_name", "ledger", "session")
+    CLUSTER_NAME_FIELD_NUMBER: _ClassVar[int]
+    LEDGER_FIELD_NUMBER: _ClassVar[int]
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    cluster_name: str
+    ledger: str
+    session: str
+    def __init__(self, cluster_name: _Optional[str] = ..., ledger: _Optional[str] = ..., session: _Optional[str] = ...) -> None: ...
+
+class InventoryEnd(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Attempt(_message.Message):
+    __slots__ = ("pod_uid", "number")
+    POD_UID_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    pod_uid: str
+    number: int
+    def __init__(self, pod_uid: _Optional[str] = ..., number: _Optional[int] = ...) -> None: ...
+
+class Offer(_message.Message):
+    __slots__ = ("attempt", "namespace", "pod_name", "template", "template_id", "profile", "pre_bind_wait_seconds", "avoid_nodes")
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    POD_NAME_FIELD_NUMBER: _ClassVar[int]
+    TEMPLATE_FIELD_NUMBER: _ClassVar[int]
+    TEMPLATE_ID_FIELD_NUMBER: _ClassVar[int]
+    PROFILE_FIELD_NUMBER: _ClassVar[int]
+    PRE_BIND_WAIT_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    AVOID_NODES_FIELD_NUMBER: _ClassVar[int]
+    attempt: Attempt
+    namespace: str
+    pod_name: str
+    template: bytes
+    template_id: int
+    profile: str
+    pre_bind_wait_seconds: float
+    avoid_nodes: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, attempt: _Optional[_Union[Attempt, _Mapping]] = ..., namespace: _Optional[str] = ..., pod_name: _Optional[str] = ..., template: _Optional[bytes] = ..., template_id: _Optional[int] = ..., profile: _Optional[str] = ..., pre_bind_wait_seconds: _Optional[float] = ..., avoid_nodes: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Answer(_message.Message):
+    __slots__ = ("attempt", "template_id", "reservation", "refusal")
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    TEMPLATE_ID_FIELD_NUMBER: _ClassVar[int]
+    RESERVATION_FIELD_NUMBER: _ClassVar[int]
+    REFUSAL_FIELD_NUMBER: _ClassVar[int]
+    attempt: Attempt
+    template_id: int
+    reservation: Reservation
+    refusal: Refusal
+    def __init__(self, attempt: _Optional[_Union[Attempt, _Mapping]] = ..., template_id: _Optional[int] = ..., reservation: _Optional[_Union[Reservation, _Mapping]] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ...) -> None: ...
+
+class Reservation(_message.Message):
+    __slots__ = ("node", "score")
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    SCORE_FIELD_NUMBER: _ClassVar[int]
+    node: str
+    score: float
+    def __init__(self, node: _Optional[str] = ..., score: _Optional[float] = ...) -> None: ...
+
+class Refusal(_message.Message):
+    __slots__ = ("reason", "retry", "node_counts")
+    class NodeCountsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    RETRY_FIELD_NUMBER: _ClassVar[int]
+    NODE_COUNTS_FIELD_NUMBER: _ClassVar[int]
+    reason: str
+    retry: Retry
+    node_counts: _containers.ScalarMap[str, int]
+    def __init__(self, reason: _Optional[str] = ..., retry: _Optional[_Union[Retry, str]] = ..., node_counts: _Optional[_Mapping[str, int]] = ...) -> None: ...
+
+class Room(_message.Message):
+    __slots__ = ("template_id", "pods")
+    TEMPLATE_ID_FIELD_NUMBER: _ClassVar[int]
+    PODS_FIELD_NUMBER: _ClassVar[int]
+    template_id: int
+    pods: int
+    def __init__(self, template_id: _Optional[int] = ..., pods: _Optional[int] = ...) -> None: ...
+
+class Inquiry(_message.Message):
+    __slots__ = ("attempt", "namespace", "pod_name", "session")
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    POD_NAME_FIELD_NUMBER: _ClassVar[int]
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    attempt: Attempt
+    namespace: str
+    pod_name: str
+    session: str
+    def __init__(self, attempt: _Optional[_Union[Attempt, _Mapping]] = ..., namespace: _Optional[str] = ..., pod_name: _Optional[str] = ..., session: _Optional[str] = ...) -> None: ...
+
+class Deletion(_message.Message):
+    __slots__ = ("attempt", "grace_seconds")
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    GRACE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    attempt: Attempt
+    grace_seconds: int
+    def __init__(self, attempt: _Optional[_Union[Attempt, _Mapping]] = ..., grace_seconds: _Optional[int] = ...) -> None: ...
+
+class Report(_message.Message):
+    __slots__ = ("attempt", "namespace", "pod_name", "state", "node", "status", "rejected", "deleting", "unsettled", "refusal", "interrupted")
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    POD_NAME_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    REJECTED_FIELD_NUMBER: _ClassVar[int]
+    DELETING_FIELD_NUMBER: _ClassVar[int]
+    UNSETTLED_FIELD_NUMBER: _ClassVar[int]
+    REFUSAL_FIELD_NUMBER: _ClassVar[int]
+    INTERRUPTED_FIELD_NUMBER: _ClassVar[int]
+    attempt: Attempt
+    namespace: str
+    pod_name: str
+    state: DelegateState
+    node: str
+    status: bytes
+    rejected: bool
+    deleting: bool
+    unsettled: bool
+    refusal: Refusal
+    interrupted: bool
+    def __init__(self, attempt: _Optional[_Union[Attempt, _Mapping]] = ..., namespace: _Optional[str] = ..., pod_name: _Optional[str] = ..., state: _Optional[_Union[DelegateState, str]] = ..., node: _Optional[str] = ..., status: _Optional[bytes] = ..., rejected: _Optional[bool] = ..., deleting: _Optional[bool] = ..., unsettled: _Optional[bool] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., interrupted: _Optional[bool] = ...) -> None: ...
+
+class Capacity(_message.Message):
+    __slots__ = ("nodes", "allocatable", "free")
+    class AllocatableEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    class FreeEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    ALLOCATABLE_FIELD_NUMBER: _ClassVar[int]
+    FREE_FIELD_NUMBER: _ClassVar[int]
+    nodes: int
+    allocatable: _containers.ScalarMap[str, float]
+    free: _containers.ScalarMap[str, float]
+    def __init__(self, nodes: _Optional[int] = ..., allocatable: _Optional[_Mapping[str, float]] = ..., free: _Optional[_Mapping[str, float]] = ...) -> None: ...

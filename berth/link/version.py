@@ -1,0 +1,3 @@
+"""Raised with each change to `protos/` that a peer must understand."""
+
+PROTOCOL_VERSION = 1

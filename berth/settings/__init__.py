@@ -1,0 +1,1 @@
+"""Reading the configuration file, the environment and durations."""

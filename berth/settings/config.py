@@ -1,0 +1,134 @@
+"""The `--config` file: a KubeSchedulerConfiguration."""
+
+import logging
+from collections.abc import Set
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from berth.errors import UserError, describe_invalid
+from berth.settings.durations import Duration
+
+log = logging.getLogger(__name__)
+
+CONFIG_VERSION = "kubescheduler.config.k8s.io/v1"
+MAX_BYTES = 2**20
+
+# Valid for kube-scheduler, so files that carry them over still load.
+_WITHOUT_EFFECT = {
+    "clientConnection",
+    "delayCacheUntilActive",
+    "enableContentionProfiling",
+    "enableProfiling",
+    "leaderElection",
+    "parallelism",
+    "percentageOfNodesToScore",
+}
+
+
+class Section(BaseModel):
+    """Strict about unknown fields. A field left empty counts as not given."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel, extra="forbid", frozen=True, str_strip_whitespace=True
+    )
+
+    without_effect: ClassVar[Set[str]] = frozenset()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_unused(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        ignored = cls.without_effect & data.keys()
+        for field in sorted(ignored):
+            log.warning("the setting %s has no effect in Berth", field)
+        return {key: v for key, v in data.items() if v is not None and key not in ignored}
+
+
+class PluginEntry(Section):
+    name: str
+    weight: Annotated[int, Field(ge=0, le=100)] = 0
+
+
+class PluginSet(Section):
+    enabled: tuple[PluginEntry, ...] = ()
+    disabled: tuple[PluginEntry, ...] = ()
+
+
+class Plugins(Section):
+    multi_point: PluginSet = PluginSet()
+    queue_sort: PluginSet = PluginSet()
+    pre_filter: PluginSet = PluginSet()
+    filter: PluginSet = PluginSet()
+    post_filter: PluginSet = PluginSet()
+    pre_score: PluginSet = PluginSet()
+    score: PluginSet = PluginSet()
+    reserve: PluginSet = PluginSet()
+    permit: PluginSet = PluginSet()
+    pre_bind: PluginSet = PluginSet()
+    bind: PluginSet = PluginSet()
+    post_bind: PluginSet = PluginSet()
+
+
+class PluginConfig(Section):
+    name: str
+    args: dict[str, Any] = {}
+
+
+class ProfileConfig(Section):
+    without_effect = frozenset({"percentageOfNodesToScore"})
+
+    scheduler_name: Annotated[str, Field(pattern=r"^[a-z0-9][-a-z0-9.]*$")] | None = None
+    plugins: Plugins = Plugins()
+    plugin_config: tuple[PluginConfig, ...] = ()
+
+
+class Configuration(Section):
+    without_effect = _WITHOUT_EFFECT
+
+    api_version: Literal["kubescheduler.config.k8s.io/v1"]
+    kind: Literal["KubeSchedulerConfiguration"]
+    profiles: tuple[ProfileConfig, ...] = ()
+    pod_initial_backoff_seconds: Duration = 1.0
+    pod_max_backoff_seconds: Duration = 10.0
+
+
+class ConfigError(Exception):
+    """`field: cause`. Whoever knows the file's name adds it."""
+
+
+def load_configuration(file: Path | None) -> Configuration:
+    document: object = {"apiVersion": CONFIG_VERSION, "kind": "KubeSchedulerConfiguration"}
+    if file is not None:
+        document = _read_document(file)
+    try:
+        return Configuration.model_validate(document)
+    except ValidationError as error:
+        raise UserError(f"{file}: {describe_invalid(error)}") from None
+
+
+def _read_document(file: Path) -> object:
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise UserError(f"{file}: larger than the limit of 1 MiB")
+        documents = [d for d in YAML(typ="safe", pure=True).load_all(content) if d is not None]
+    except OSError as error:
+        raise UserError(f"{file}: {error.strerror}") from None
+    except MarkedYAMLError as error:
+        raise UserError(f"{file}: line {error.problem_mark.line + 1}: {error.problem}") from None
+    except (YAMLError, ValueError) as error:
+        raise UserError(f"{file}: not YAML: {' '.join(str(error).split())}") from None
+    except RecursionError:
+        raise UserError(f"{file}: nested too deeply") from None
+    if len(documents) != 1:
+        raise UserError(
+            f"{file}: holds {len(documents)} documents, not one KubeSchedulerConfiguration"
+        )
+    return documents[0]

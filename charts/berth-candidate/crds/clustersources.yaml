@@ -1,0 +1,44 @@
+# Generated from berth/api/kinds.py by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clustersources.berth.dev
+spec:
+  group: berth.dev
+  scope: Cluster
+  names:
+    kind: ClusterSource
+    plural: clustersources
+    singular: clustersource
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Lets the source whose certificate has this name place pods in the listed namespaces.
+        properties:
+          metadata:
+            type: object
+            properties:
+              name:
+                type: string
+                pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+          spec:
+            properties:
+              preBindWait:
+                pattern: ^\s*(?:[0-9]+(?:\.[0-9]+)?\s*|(?:([0-9]+(?:\.[0-9]+)?)\s*([mM][sS]|[hHmMsS])\s*)+)$
+                x-kubernetes-int-or-string: true
+                description: How long a node is held for this source's verdict, such as 30s.
+              namespaces:
+                description: "Where the source may place pods: names, or patterns with *. No pattern covers kube-* or the candidate's own namespace."
+                items:
+                  pattern: ^[-a-z0-9*]{1,63}$
+                  type: string
+                type: array
+            required:
+            - namespaces
+            type: object
+        required:
+        - spec

@@ -1,0 +1,34 @@
+# Generated from berth/api/kinds.py by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: sources.berth.dev
+spec:
+  group: berth.dev
+  scope: Namespaced
+  names:
+    kind: Source
+    plural: sources
+    singular: source
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Lets the source whose certificate has this name place pods in this namespace.
+        properties:
+          metadata:
+            type: object
+            properties:
+              name:
+                type: string
+                pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+          spec:
+            properties:
+              preBindWait:
+                pattern: ^\s*(?:[0-9]+(?:\.[0-9]+)?\s*|(?:([0-9]+(?:\.[0-9]+)?)\s*([mM][sS]|[hHmMsS])\s*)+)$
+                x-kubernetes-int-or-string: true
+                description: How long a node is held for this source's verdict, such as 30s.
+            type: object

@@ -1,0 +1,112 @@
+# Generated from berth/api/kinds.py by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: targets.berth.dev
+spec:
+  group: berth.dev
+  scope: Namespaced
+  names:
+    kind: Target
+    plural: targets
+    singular: target
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Nodes
+      type: integer
+      jsonPath: .status.nodes
+    - name: Free CPU
+      type: string
+      jsonPath: .status.free.cpu
+    - name: Free memory
+      type: string
+      jsonPath: .status.free.memory
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: A cluster where the pods of this namespace may go.
+        properties:
+          metadata:
+            type: object
+            properties:
+              name:
+                type: string
+                pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+          spec:
+            properties:
+              endpoint:
+                description: HOST:PORT of the target's candidate. Its certificate must name HOST.
+                pattern: ^([a-zA-Z0-9][-a-zA-Z0-9.]*|\[[0-9a-fA-F:]+\]):[0-9]{1,5}$
+                type: string
+              credentialsSecret:
+                description: "The Secret with ca.crt, tls.crt and tls.key: in a Target's own namespace, or for a ClusterTarget in the proxy's."
+                minLength: 1
+                type: string
+              filterWait:
+                pattern: ^\s*(?:[0-9]+(?:\.[0-9]+)?\s*|(?:([0-9]+(?:\.[0-9]+)?)\s*([mM][sS]|[hHmMsS])\s*)+)$
+                x-kubernetes-int-or-string: true
+                description: How long the proxy waits for this target's answer, such as 30s.
+            required:
+            - endpoint
+            - credentialsSecret
+            type: object
+          status:
+            properties:
+              conditions:
+                items:
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  type: object
+                type: array
+                description: Ready says whether pods can be offered, and if not, why.
+              clusterName:
+                type: string
+                description: What the candidate calls its cluster.
+              virtualNode:
+                type: string
+              nodes:
+                type: integer
+                description: How many nodes the target has.
+              allocatable:
+                additionalProperties:
+                  type: string
+                type: object
+                description: The sum over those nodes.
+              free:
+                additionalProperties:
+                  type: string
+                type: object
+                description: Allocatable less what pods request.
+            type: object
+        required:
+        - spec
