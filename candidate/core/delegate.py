@@ -1,0 +1,98 @@
+"""What the candidate knows of one delegate, and what it owes it."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from berth.api.names import HISTORY_FINALIZER
+from berth.framework.verdicts import Refusal
+from berth.kube.calls import STRATEGIC_PATCH, Request, delete
+from berth.kube.objects import Meta, Pod, PodStatus
+from berth.link.refusals import to_wire
+from berth.link.v1 import link_pb2 as wire
+from candidate.core.manifest import Identity
+from candidate.core.reservations import Reserved
+from candidate.core.snapshot import Charge
+
+_KUBELET_REJECTION = "Pod was rejected: "
+
+
+@dataclass(slots=True, eq=False)
+class Delegate:
+    identity: Identity
+    # Until the create's outcome is known.
+    creating: Reserved | None = None
+    # The reservation's charge, from the create until the watch shows the pod.
+    assumed: Charge | None = None
+    watched: bool = False
+
+    meta: Meta | None = None
+    node: str = ""
+    status: PodStatus | None = None
+    gone: bool = False
+    # Last seen untouched by a kubelet, with no gap in the watch since.
+    untouched: bool = False
+    rejected: bool = False
+    interrupted: bool = False
+
+    settle_wanted: bool = False
+    deletion: wire.Deletion | None = None
+    calling: bool = False
+    failures: int = 0
+
+    def observe(self, pod: Pod) -> bool:
+        """Takes in a state of the pod. True if the source should hear of it."""
+        old, meta, status = self.meta, pod.metadata, pod.status
+        if self.gone or (old and meta.version <= old.version):
+            return False
+        # A restarted kubelet rejects pods that it has run in the same words, and wipes their
+        # status. So only a rejection that follows an untouched status proves that nothing ran.
+        if self.untouched and status.phase == "Failed" and not status.admitted:
+            self.rejected = status.message.startswith(_KUBELET_REJECTION)
+        self.untouched = status.phase == "Pending" and not status.admitted
+        self.interrupted |= meta.deletion_timestamp is not None and not status.finished
+        news = not old or status != self.status or meta.deletion_timestamp != old.deletion_timestamp
+        self.meta = msgspec.structs.replace(meta, labels={}, annotations={})
+        self.node, self.status = pod.spec.node_name, status
+        return news
+
+    def next_call(self) -> Request | None:
+        meta = self.meta
+        if not meta or self.gone:
+            return None
+        if (wish := self.deletion) is not None:
+            grace = wish.grace_seconds if wish.HasField("grace_seconds") else None
+            running = meta.deletion_grace_period_seconds
+            if running is None or (grace is not None and 0 <= grace < running):
+                return delete(self.identity.path, meta.uid, grace)
+        if (self.settle_wanted or wish is not None) and HISTORY_FINALIZER in meta.finalizers:
+            change = {"uid": meta.uid, "$deleteFromPrimitiveList/finalizers": [HISTORY_FINALIZER]}
+            return Request("PATCH", self.identity.path, {"metadata": change}, STRATEGIC_PATCH)
+        return None
+
+    def report(self) -> wire.CandidateMessage:
+        meta = self.meta or Meta()
+        report = _report(self.identity)
+        report.state = wire.DELEGATE_STATE_GONE if self.gone else wire.DELEGATE_STATE_PRESENT
+        report.node = self.node
+        report.status = msgspec.json.encode(self.status)
+        report.rejected = self.rejected
+        report.interrupted = self.interrupted
+        report.deleting = meta.deletion_timestamp is not None
+        report.unsettled = HISTORY_FINALIZER in meta.finalizers
+        return wire.CandidateMessage(report=report)
+
+
+def absence(identity: Identity, refusal: Refusal) -> wire.CandidateMessage:
+    report = _report(identity)
+    report.state = wire.DELEGATE_STATE_ABSENT
+    report.refusal.CopyFrom(to_wire(refusal))
+    return wire.CandidateMessage(report=report)
+
+
+def _report(identity: Identity) -> wire.Report:
+    return wire.Report(
+        attempt=wire.Attempt(pod_uid=identity.uid, number=identity.attempt),
+        namespace=identity.namespace,
+        pod_name=identity.pod_name,
+    )

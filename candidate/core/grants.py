@@ -1,0 +1,78 @@
+"""Which source may place pods in which namespaces."""
+
+import logging
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from berth.api.kinds import ClusterSourceSpec, SourceSpec
+from berth.errors import describe_invalid
+from berth.kube.objects import CustomObject
+from berth.settings.waits import Wait, wait_from
+
+log = logging.getLogger(__name__)
+
+
+class Grant(NamedTuple):
+    namespaces: tuple[str, ...]
+    pre_bind_wait: Wait | None
+
+
+class Grants:
+    def __init__(self, own_namespace: str) -> None:
+        self.on_change: Callable[[], None] = lambda: None
+        self._own_namespace = own_namespace
+        # By source name, then by the Source's namespace, which is "" for the ClusterSource.
+        self._grants: dict[str, dict[str, Grant]] = {}
+        self._problems: dict[str, str] = {}
+        self._by_uid: dict[str, tuple[str, str]] = {}
+
+    def update(self, source: CustomObject) -> None:
+        meta = source.metadata
+        self._drop(meta.uid)
+        self._by_uid[meta.uid] = (meta.name, meta.namespace)
+        title = f"Source {meta.namespace}/" if meta.namespace else "ClusterSource "
+        title += meta.name
+        try:
+            spec = (SourceSpec if meta.namespace else ClusterSourceSpec).model_validate(source.spec)
+        except ValidationError as error:
+            self._problems[meta.uid] = f"{title}: {describe_invalid(error, 'spec')}"
+            log.error("%s", self._problems[meta.uid])
+        else:
+            namespaces = tuple(spec.namespaces) if isinstance(spec, ClusterSourceSpec) else ()
+            grant = Grant(namespaces, wait_from(spec.pre_bind_wait, title))
+            self._grants.setdefault(meta.name, {})[meta.namespace] = grant
+        self.on_change()
+
+    def remove(self, uid: str) -> None:
+        self._drop(uid)
+        self.on_change()
+
+    def why_unknown(self, source: str) -> str | None:
+        """None if anything is granted to the source."""
+        if self._grants.get(source):
+            return None
+        problems = [text for uid, text in self._problems.items() if self._by_uid[uid][0] == source]
+        return "; ".join(problems) or f"the target has no Source or ClusterSource named {source!r}"
+
+    def find(self, source: str, namespace: str) -> Grant | None:
+        """A Source in the namespace goes before the ClusterSource."""
+        grants = self._grants.get(source, {})
+        if not namespace:
+            return None
+        if namespace in grants:
+            return grants[namespace]
+        wide = grants.get("")
+        if wide is None or namespace in wide.namespaces:
+            return wide
+        if namespace.startswith("kube-") or namespace == self._own_namespace:
+            return None
+        return wide if any(fnmatchcase(namespace, p) for p in wide.namespaces) else None
+
+    def _drop(self, uid: str) -> None:
+        self._problems.pop(uid, None)
+        if uid in self._by_uid:
+            name, namespace = self._by_uid.pop(uid)
+            self._grants.get(name, {}).pop(namespace, None)

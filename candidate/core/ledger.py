@@ -1,0 +1,237 @@
+"""Creates, follows and deletes delegates, and gives the definite word on each attempt."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+
+from berth.clock import Clock, backoff
+from berth.framework.verdicts import Refusal, Retry
+from berth.kube.calls import REQUEST_TIMEOUT, Api, Reply, Request
+from berth.kube.footprint import footprint
+from berth.kube.objects import Pod, decode_pod
+from berth.link.v1 import link_pb2 as wire
+from candidate.core.admission import Admission, api_refusal
+from candidate.core.delegate import Delegate, absence
+from candidate.core.manifest import Identity, LinkId, delegate_manifest, identify
+from candidate.core.reservations import Reserved
+from candidate.core.session import Session
+from candidate.core.snapshot import Snapshot
+
+log = logging.getLogger(__name__)
+
+# A create that has not landed this long after it was sent never will.
+CREATE_DEADLINE = REQUEST_TIMEOUT + 5.0
+
+
+class Ledger:
+    def __init__(
+        self,
+        clock: Clock,
+        api: Api,
+        snapshot: Snapshot,
+        admission: Admission,
+        sessions: Mapping[LinkId, Session],
+    ) -> None:
+        self._clock = clock
+        self._api = api
+        self._snapshot = snapshot
+        self._admission = admission
+        self._sessions = sessions
+        self._delegates: dict[LinkId, dict[tuple[str, int], Delegate]] = {}
+        # By the delegate's own UID, so that one whose marks are edited is still followed.
+        self._watched: dict[str, Delegate] = {}
+        self._inquiries: set[tuple[Session, Identity]] = set()
+
+    def inventory(self, link: LinkId) -> list[wire.CandidateMessage]:
+        return [d.report() for d in self._delegates.get(link, {}).values() if d.meta]
+
+    def create(self, reserved: Reserved, anchor_uid: str) -> None:
+        identity, admitted, cycle = reserved.identity, reserved.admitted, reserved.cycle
+        if known := self._find(identity.link, identity.uid, identity.attempt):
+            reserved.give_up(self._snapshot)
+            return self._tell(known)
+        delegate = self._add(identity)
+        delegate.creating = reserved
+        cycle.manifest = delegate_manifest(admitted.offered, identity, cycle.place, anchor_uid)
+        if refusal := admitted.profile.pre_bind(cycle):
+            return self._never_created(delegate, replace(refusal, retry=Retry.POD_LATER))
+        self._api.submit(admitted.profile.bind(cycle), partial(self._created, delegate))
+
+    def inquire(self, session: Session, inquiry: wire.Inquiry) -> None:
+        uid, number = inquiry.attempt.pod_uid, inquiry.attempt.number
+        if known := self._find(session.link, uid, number):
+            return self._tell(known)
+        identity = Identity(session.link, uid, number, inquiry.namespace, inquiry.pod_name)
+        if (session, identity) in self._inquiries:
+            return
+        self._inquiries.add((session, identity))
+
+        def answer(pod: Pod | None) -> None:
+            self._inquiries.remove((session, identity))
+            if pod:
+                self._observe(pod)
+            if not self._find(session.link, uid, number) and not (pod and number == 0):
+                session.send(absence(identity, Refusal("it has no such pod", Retry.POD_LATER)))
+
+        # This process knows of every create that it sent. Another's may still be on its way.
+        process = inquiry.session.partition(".")[0]
+        foreign = process not in ("", session.id.partition(".")[0])
+        delay = session.opened_at + CREATE_DEADLINE - self._clock.now() if foreign else 0
+        self._clock.after(max(0.0, delay), partial(self._look_up, identity, answer))
+
+    def settle(self, link: LinkId, attempt: wire.Attempt) -> None:
+        if delegate := self._find(link, attempt.pod_uid, attempt.number):
+            delegate.settle_wanted = True
+            self._tend(delegate)
+
+    def delete(self, link: LinkId, deletion: wire.Deletion) -> None:
+        if delegate := self._find(link, deletion.attempt.pod_uid, deletion.attempt.number):
+            delegate.deletion = wire.Deletion()
+            # A copy, since a part of a batch keeps the whole batch in memory.
+            delegate.deletion.CopyFrom(deletion)
+            self._tend(delegate)
+
+    def pod_changed(self, pod: Pod) -> None:
+        delegate = self._observe(pod)
+        assumed = None
+        if delegate:
+            delegate.watched = True
+            self._watched[pod.metadata.uid] = delegate
+            assumed, delegate.assumed = delegate.assumed, None
+        self._snapshot.set_pod(pod, assumed)
+
+    def pod_removed(self, uid: str, last: Pod | None) -> None:
+        self._snapshot.remove_pod(uid)
+        if delegate := self._watched.pop(uid, None):
+            if last:
+                delegate.observe(last)
+            self._mark_gone(delegate)
+
+    def relisting(self) -> None:
+        """The watch had a gap, in which a delegate may have started, or come and gone."""
+        for delegates in self._delegates.values():
+            for delegate in delegates.values():
+                delegate.untouched = False
+                if delegate.meta and not delegate.watched and not delegate.gone:
+                    self._look_up(delegate.identity, partial(self._confirm, delegate))
+
+    def _confirm(self, delegate: Delegate, pod: Pod | None) -> None:
+        if not pod and not delegate.watched:
+            self._mark_gone(delegate)
+
+    def _created(self, delegate: Delegate, reply: Reply) -> None:
+        if reply.ok and delegate.creating:
+            self._observe(decode_pod(reply.body), delegate)
+        elif reply.changed_nothing:
+            self._never_created(delegate, api_refusal(reply))
+        elif delegate.creating:
+            log.warning("creating %s: %s; waiting to see", delegate.identity.path, reply.message)
+
+            def conclude(pod: Pod | None) -> None:
+                if pod:
+                    self._observe(pod)
+                self._never_created(delegate, api_refusal(reply))
+
+            self._clock.after(CREATE_DEADLINE, partial(self._look_up, delegate.identity, conclude))
+
+    def _never_created(self, delegate: Delegate, refusal: Refusal) -> None:
+        """Does nothing if the delegate has been seen."""
+        if reserved := delegate.creating:
+            delegate.creating = None
+            reserved.give_up(self._snapshot)
+            self._admission.forget(reserved.admitted.key)
+            self._forget(delegate)
+            if session := self._sessions.get(delegate.identity.link):
+                session.send(absence(delegate.identity, refusal))
+
+    def _look_up(
+        self, identity: Identity, done: Callable[[Pod | None], None], failures: int = 0
+    ) -> None:
+        """A live read of this source pod's delegate, of any attempt."""
+
+        def replied(reply: Reply) -> None:
+            if reply.ok:
+                pod = decode_pod(reply.body)
+                found = identify(pod.metadata)
+                done(pod if found and found.link == identity.link else None)
+            elif reply.code in (400, 404):
+                done(None)
+            else:
+                again = partial(self._look_up, identity, done, failures + 1)
+                self._clock.after(backoff(failures + 1), again)
+
+        self._api.submit(Request("GET", identity.path), replied)
+
+    def _observe(self, pod: Pod, delegate: Delegate | None = None) -> Delegate | None:
+        delegate = delegate or self._watched.get(pod.metadata.uid)
+        if not delegate:
+            if not (identity := identify(pod.metadata)):
+                return None
+            known = self._find(identity.link, identity.uid, identity.attempt)
+            if known and known.meta and known.meta.uid != pod.metadata.uid:
+                return None
+            delegate = known or self._add(identity)
+        if reserved := delegate.creating:
+            delegate.creating, delegate.assumed = None, reserved.charge
+            reserved.admitted.profile.post_bind(reserved.cycle)
+            if footprint(pod) != reserved.charge.occupant.footprint:
+                self._admission.forget(reserved.admitted.key)
+        if delegate.observe(pod):
+            self._tell(delegate)
+        self._tend(delegate)
+        return delegate
+
+    def _mark_gone(self, delegate: Delegate) -> None:
+        if not delegate.gone:
+            delegate.gone = True
+            if delegate.assumed:
+                self._snapshot.discharge(delegate.assumed)
+                delegate.assumed = None
+            self._tell(delegate)
+            self._tend(delegate)
+
+    def _tend(self, delegate: Delegate) -> None:
+        # One that is gone is remembered until its source has taken in how it ended.
+        if delegate.gone and delegate.deletion is not None:
+            self._forget(delegate)
+        elif not delegate.calling and (request := delegate.next_call()):
+            delegate.calling = True
+            self._api.submit(request, partial(self._tended, delegate, request))
+
+    def _tended(self, delegate: Delegate, request: Request, reply: Reply) -> None:
+        def resume() -> None:
+            delegate.calling = False
+            self._tend(delegate)
+
+        if reply.ok and not delegate.gone:
+            before = delegate.meta
+            self._observe(decode_pod(reply.body), delegate)
+            if delegate.next_call() != request or delegate.meta is not before:
+                delegate.failures = 0
+                return resume()
+        elif reply.code == 404 and delegate.deletion is not None:
+            self._confirm(delegate, None)
+        elif not reply.ok and reply.code != 404:
+            log.warning("%s %s: %s", request.method, request.path, reply.message)
+        # Where the pod is gone, the watch is about to say so, with its last status.
+        if not delegate.gone:
+            delegate.failures += 1
+            self._clock.after(backoff(delegate.failures), resume)
+
+    def _tell(self, delegate: Delegate) -> None:
+        if delegate.meta and (session := self._sessions.get(delegate.identity.link)):
+            session.send(delegate.report())
+
+    def _find(self, link: LinkId, uid: str, attempt: int) -> Delegate | None:
+        return self._delegates.get(link, {}).get((uid, attempt))
+
+    def _add(self, identity: Identity) -> Delegate:
+        delegate = Delegate(identity)
+        self._delegates.setdefault(identity.link, {})[identity.uid, identity.attempt] = delegate
+        return delegate
+
+    def _forget(self, delegate: Delegate) -> None:
+        identity = delegate.identity
+        if self._find(identity.link, identity.uid, identity.attempt) is delegate:
+            del self._delegates[identity.link][identity.uid, identity.attempt]

@@ -1,0 +1,106 @@
+"""Turns an offered template into one pod's delegate, and reads those marks back."""
+
+import hashlib
+from typing import NamedTuple
+
+import msgspec
+
+from berth.api import names
+from berth.kube.calls import Request, resource_path
+from berth.kube.objects import Json, Meta
+
+
+class LinkId(NamedTuple):
+    source: str
+    # CLUSTER_UID/TARGET, as the source sent them.
+    route: str
+
+
+class Identity(NamedTuple):
+    """Whose delegate a pod is."""
+
+    link: LinkId
+    uid: str
+    attempt: int
+    namespace: str
+    pod_name: str
+
+    @property
+    def name(self) -> str:
+        """The same for every attempt, so the API server never holds two delegates of one pod."""
+        digest = hashlib.sha256(self.uid.encode()).hexdigest()[:10]
+        return f"{self.pod_name[:52].rstrip('.-')}-{digest}"
+
+    @property
+    def path(self) -> str:
+        return resource_path("pods", self.namespace, self.name)
+
+
+class _Marks(msgspec.Struct):
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class Offered(msgspec.Struct):
+    """All that a source may say about a delegate."""
+
+    spec: Json
+    metadata: _Marks = msgspec.field(default_factory=_Marks)
+
+
+decode_offered = msgspec.json.Decoder(Offered).decode
+
+
+def delegate_manifest(offered: Offered, identity: Identity, node: str, anchor_uid: str) -> Json:
+    """The spec's members are shared with the template: replace them, never change them."""
+    owner = {
+        "apiVersion": names.API_VERSION,
+        "kind": "Anchor",
+        "name": names.ANCHOR,
+        "uid": anchor_uid,
+        "controller": True,
+    }
+    labels = {names.SOURCE: identity.link.source, names.SOURCE_UID: identity.uid}
+    annotations = {
+        names.SOURCE_NAME: identity.pod_name,
+        names.LINK: identity.link.route,
+        names.ATTEMPT: str(identity.attempt),
+    }
+    hostname = identity.pod_name[:63].replace(".", "-").rstrip("-")
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            "name": identity.name,
+            "namespace": identity.namespace,
+            "labels": offered.metadata.labels | labels,
+            "annotations": offered.metadata.annotations | annotations,
+            "finalizers": [names.HISTORY_FINALIZER],
+            "ownerReferences": [owner],
+        },
+        "spec": {"hostname": hostname} | offered.spec | {"nodeName": node},
+    }
+
+
+def create_request(manifest: Json, *, dry_run: bool = False) -> Request:
+    # Strict, or an older server would silently drop the fields that it does not know.
+    query = "fieldValidation=Strict" + ("&dryRun=All" if dry_run else "")
+    path = resource_path("pods", manifest["metadata"]["namespace"])
+    return Request("POST", path, manifest, query=query)
+
+
+def identify(meta: Meta) -> Identity | None:
+    """None for the target's own pods, copies of delegates among them."""
+    if names.LINK not in meta.annotations:
+        return None
+    attempt = meta.annotations.get(names.ATTEMPT, "")
+    if not (attempt.isdecimal() and len(attempt) < 20):
+        return None
+    identity = Identity(
+        LinkId(meta.labels.get(names.SOURCE, ""), meta.annotations[names.LINK]),
+        meta.labels.get(names.SOURCE_UID, ""),
+        int(attempt),
+        meta.namespace,
+        meta.annotations.get(names.SOURCE_NAME, ""),
+    )
+    return identity if identity.name == meta.name else None

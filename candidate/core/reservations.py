@@ -1,0 +1,230 @@
+"""Answers offers, and holds each reserved node until the verdict or the pre-bind wait's end."""
+
+import logging
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+from berth.api.names import DNS_LABEL
+from berth.clock import Clock, Timer
+from berth.framework.plugin import Cycle
+from berth.framework.profile import Profile
+from berth.framework.verdicts import Refusal, Retry
+from berth.link.refusals import to_wire
+from berth.link.v1 import link_pb2 as wire
+from berth.settings.waits import Wait, pre_bind_wait, wait_from
+from candidate.core.admission import Admission, Admitted, Verdict
+from candidate.core.fitting import best_node
+from candidate.core.grants import Grants
+from candidate.core.manifest import Identity
+from candidate.core.session import Session
+from candidate.core.snapshot import Charge, Snapshot
+from candidate.core.waitlist import Waitlist
+
+log = logging.getLogger(__name__)
+
+MAX_OPEN_OFFERS = 8192
+_NAMESPACE = re.compile(DNS_LABEL)
+
+
+@dataclass(slots=True)
+class Reserved:
+    """A charged node. Its holder ends it with `give_up`, or with a bind."""
+
+    identity: Identity
+    admitted: Admitted
+    cycle: Cycle
+    charge: Charge
+
+    def give_up(self, snapshot: Snapshot) -> None:
+        self.admitted.profile.unreserve(self.cycle)
+        snapshot.discharge(self.charge)
+
+
+@dataclass(slots=True, eq=False)
+class _Open:
+    """An offer that is being admitted, waits for a permit, is reserved, or has expired."""
+
+    session: Session
+    identity: Identity
+    template_id: int
+    avoid: tuple[str, ...]
+    wait: Wait
+    answered: bool = False
+    reserved: Reserved | None = None
+    expiry: Timer | None = None
+
+
+class Reservations:
+    def __init__(
+        self,
+        clock: Clock,
+        snapshot: Snapshot,
+        grants: Grants,
+        admission: Admission,
+        waitlist: Waitlist,
+        profiles: Mapping[str, tuple[Profile, Wait]],
+    ) -> None:
+        self._clock = clock
+        self._snapshot = snapshot
+        self._grants = grants
+        self._admission = admission
+        self._waitlist = waitlist
+        self._profiles = profiles
+        self._first_profile = next(iter(profiles.values()))
+        self._open: dict[Session, dict[str, _Open]] = {}
+
+    def offer(self, session: Session, offer: wire.Offer, anchor_uid: str, busy: str = "") -> None:
+        """`busy` is why no offer can be taken just now."""
+        uid, namespace = offer.attempt.pod_uid, offer.namespace
+        offers = self._open.setdefault(session, {})
+        if earlier := offers.get(uid):
+            self._withdraw(earlier)
+        profile, default_wait = self._profiles.get(offer.profile, self._first_profile)
+        grant = self._grants.find(session.link.source, namespace)
+        pod_wait = wait_from(max(0.0, offer.pre_bind_wait_seconds), "the pod's annotation")
+        entry = offers[uid] = _Open(
+            session,
+            Identity(session.link, uid, offer.attempt.number, namespace, offer.pod_name),
+            offer.template_id,
+            tuple(offer.avoid_nodes),
+            pre_bind_wait(pod_wait, grant.pre_bind_wait if grant else None, default_wait),
+        )
+        if not grant or not _NAMESPACE.match(namespace):
+            self._refuse(entry, _not_granted(entry.identity))
+        elif busy or len(offers) > MAX_OPEN_OFFERS:
+            self._refuse(entry, Refusal(busy or "too many offers are open", Retry.TEMPLATE_LATER))
+        else:
+            done = partial(self._reserve, entry)
+            self._admission.check(offer.template, entry.identity, profile, anchor_uid, done)
+
+    def release(self, session: Session, attempt: wire.Attempt) -> None:
+        if entry := self._find(session, attempt):
+            self._withdraw(entry)
+
+    def close(self, session: Session) -> None:
+        for entry in list(self._open.get(session, {}).values()):
+            self._end(entry)
+        self._open.pop(session, None)
+
+    def use(
+        self, session: Session, attempt: wire.Attempt
+    ) -> Reserved | tuple[Identity, Refusal] | None:
+        """Hands the reservation to the caller if it still stands. None if there never was one."""
+        entry = self._find(session, attempt)
+        if not entry or not entry.answered:
+            return None
+        identity, reserved = entry.identity, entry.reserved
+        refusal = None
+        if not reserved:
+            reason = f"the reservation ended before the commit (pre-bind wait {entry.wait})"
+            refusal = Refusal(reason, Retry.TEMPLATE_LATER)
+        elif not self._grants.find(session.link.source, identity.namespace):
+            refusal = replace(_not_granted(identity), retry=Retry.TEMPLATE_LATER)
+        elif not self._still_fits(reserved):
+            reason = f"node {reserved.cycle.place} changed after it was reserved"
+            refusal = Refusal(reason, Retry.POD_LATER)
+        else:
+            entry.reserved = None
+        self._end(entry)
+        return (identity, refusal) if refusal else reserved
+
+    def _still_fits(self, reserved: Reserved) -> bool:
+        snapshot, admitted, charge = self._snapshot, reserved.admitted, reserved.charge
+        if not snapshot.present[charge.row]:
+            return False
+        snapshot.discharge(charge, frees_room=False)
+        feasible = admitted.profile.filter(admitted.template, snapshot.present).feasible
+        snapshot.charge(*charge)
+        return bool(feasible[charge.row])
+
+    def _reserve(self, entry: _Open, verdict: Verdict) -> None:
+        if entry.answered:
+            return
+        if isinstance(verdict, Refusal):
+            return self._refuse(entry, verdict)
+        cycle = Cycle(entry.identity.uid, verdict.template)
+        fit = best_node(self._snapshot, verdict, cycle, entry.avoid)
+        if isinstance(fit, Refusal):
+            return self._refuse(entry, fit, verdict)
+        cycle.place = self._snapshot.name_of(fit.row)
+        charge = self._snapshot.charge(verdict.occupant, fit.row)
+        entry.reserved = Reserved(entry.identity, verdict, cycle, charge)
+        entry.expiry = self._clock.after(entry.wait.seconds, partial(self._expire, entry))
+        reservation = wire.Reservation(node=cycle.place, score=fit.score)
+        verdict.profile.approve(cycle, partial(self._approved, entry, reservation))
+
+    def _approved(self, entry: _Open, held: wire.Reservation, refusal: Refusal | None) -> None:
+        if refusal:
+            return self._refuse(entry, replace(refusal, retry=Retry.POD_LATER))
+        log.debug("%s: reserved %s for %s", entry.identity.pod_name, held.node, entry.wait)
+        self._answer(entry, reservation=held)
+
+    def _expire(self, entry: _Open) -> None:
+        identity = entry.identity
+        log.info(
+            "%s/%s: no verdict from %s within the pre-bind wait (%s); its node is free again",
+            identity.namespace,
+            identity.pod_name,
+            identity.link.source,
+            entry.wait,
+        )
+        if entry.answered:
+            # The entry stays, to give a late commit its reason.
+            self._free_node(entry)
+        else:
+            reason = f"not permitted within the pre-bind wait ({entry.wait})"
+            self._refuse(entry, Refusal(reason, Retry.POD_LATER))
+
+    def _withdraw(self, entry: _Open) -> None:
+        if entry.answered:
+            self._end(entry)
+        else:
+            self._refuse(entry, Refusal("the offer was withdrawn", Retry.POD_LATER))
+
+    def _refuse(self, entry: _Open, refusal: Refusal, tried: Admitted | None = None) -> None:
+        if refusal.retry is Retry.ON_ROOM and not self._waitlist.add(
+            entry.session, entry.template_id, tried
+        ):
+            refusal = replace(refusal, retry=Retry.TEMPLATE_LATER)
+        self._answer(entry, refusal=to_wire(refusal))
+        self._end(entry)
+
+    def _answer(
+        self,
+        entry: _Open,
+        reservation: wire.Reservation | None = None,
+        refusal: wire.Refusal | None = None,
+    ) -> None:
+        entry.answered = True
+        answer = wire.Answer(
+            attempt=wire.Attempt(pod_uid=entry.identity.uid, number=entry.identity.attempt),
+            template_id=entry.template_id,
+            reservation=reservation,
+            refusal=refusal,
+        )
+        entry.session.send(wire.CandidateMessage(answer=answer))
+
+    def _find(self, session: Session, attempt: wire.Attempt) -> _Open | None:
+        entry = self._open.get(session, {}).get(attempt.pod_uid)
+        return entry if entry and entry.identity.attempt == attempt.number else None
+
+    def _end(self, entry: _Open) -> None:
+        entry.answered = True
+        del self._open[entry.session][entry.identity.uid]
+        self._free_node(entry)
+
+    def _free_node(self, entry: _Open) -> None:
+        if entry.expiry:
+            entry.expiry.cancel()
+        if entry.reserved:
+            entry.reserved.give_up(self._snapshot)
+            entry.reserved = None
+
+
+def _not_granted(identity: Identity) -> Refusal:
+    return Refusal(
+        f"namespace {identity.namespace!r} is not granted to source {identity.link.source!r} "
+        "by a Source or ClusterSource"
+    )

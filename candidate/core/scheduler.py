@@ -1,0 +1,177 @@
+"""The candidate as its proxies see it: opens sessions, and routes their messages."""
+
+import itertools
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from berth.api.names import CANDIDATE_SCHEDULER
+from berth.backlog import Backlog
+from berth.clock import Clock
+from berth.framework.assembly import ProfilePlan
+from berth.framework.permits import WaitingRoom
+from berth.framework.plugin import Handle
+from berth.kube.calls import Api
+from berth.kube.events import EventRecorder
+from berth.link.v1 import link_pb2 as wire
+from berth.link.version import PROTOCOL_VERSION
+from berth.settings.waits import Wait
+from candidate.core.admission import Admission
+from candidate.core.delegate import absence
+from candidate.core.grants import Grants
+from candidate.core.ledger import Ledger
+from candidate.core.manifest import LinkId
+from candidate.core.reservations import Reservations, Reserved
+from candidate.core.session import EndCode, Session, StreamRefusedError
+from candidate.core.snapshot import Snapshot
+from candidate.core.waitlist import Waitlist
+
+log = logging.getLogger(__name__)
+
+_CAPACITY_SECONDS = 5.0
+# With more calls than this waiting for the API server, offers go elsewhere.
+MAX_PENDING_CALLS = 2048
+
+
+@dataclass(frozen=True)
+class Settings:
+    cluster_name: str
+    namespace: str
+    plans: Sequence[ProfilePlan]
+    # By profile name.
+    pre_bind_waits: Mapping[str, Wait]
+
+
+class CandidateScheduler:
+    def __init__(
+        self, settings: Settings, clock: Clock, api: Api, cluster_uid: str, process_id: str
+    ) -> None:
+        self._settings = settings
+        self._clock = clock
+        self._api = api
+        self._cluster_uid = cluster_uid
+        self._session_ids = (f"{process_id}.{number}" for number in itertools.count(1))
+        self._sessions: dict[LinkId, Session] = {}
+        self._capacity = wire.Capacity()
+
+        # Empty while there is no Anchor.
+        self.anchor_uid = ""
+        self.snapshot = Snapshot()
+        self.grants = Grants(settings.namespace)
+        self.grants.on_change = self._grants_changed
+        events = EventRecorder(CANDIDATE_SCHEDULER, clock, api, Backlog(clock, api))
+        handle = Handle(self.snapshot, api, events, WaitingRoom(clock))
+        profiles = {
+            p.name: (p.build(handle), settings.pre_bind_waits[p.name]) for p in settings.plans
+        }
+        admission = Admission(clock, api)
+        self._waitlist = Waitlist(clock, self.snapshot)
+        self._reservations = Reservations(
+            clock, self.snapshot, self.grants, admission, self._waitlist, profiles
+        )
+        self.ledger = Ledger(clock, api, self.snapshot, admission, self._sessions)
+        clock.after(_CAPACITY_SECONDS, self._keep_reporting_capacity)
+
+    def open(
+        self,
+        source: str,
+        hello: wire.Hello,
+        send: Callable[[wire.CandidateMessage], None],
+        end: Callable[[EndCode, str], None],
+    ) -> Session:
+        """`source` is the authenticated name. Raises StreamRefusedError."""
+        if reason := self.grants.why_unknown(source):
+            raise StreamRefusedError("PERMISSION_DENIED", reason)
+        if hello.protocol_version != PROTOCOL_VERSION:
+            raise StreamRefusedError(
+                "FAILED_PRECONDITION",
+                f"the candidate speaks protocol {PROTOCOL_VERSION}, not {hello.protocol_version}",
+            )
+        link = LinkId(source, f"{hello.cluster_uid}/{hello.target}")
+        if not hello.cluster_uid or not hello.target or len(link.route) > 256:
+            raise StreamRefusedError(
+                "FAILED_PRECONDITION", "Hello must name a cluster and a target"
+            )
+        if older := self._sessions.get(link):
+            if older.epoch > hello.epoch:
+                raise StreamRefusedError("ABORTED", "a newer proxy serves this link")
+            self._end(older, "ABORTED", "a newer stream serves this link")
+
+        self._report_capacity()
+        session = Session(link, next(self._session_ids), hello.epoch, self._clock.now(), send, end)
+        self._sessions[link] = session
+        welcome = wire.Welcome(
+            cluster_name=self._settings.cluster_name,
+            ledger=f"{self._cluster_uid}/{source}",
+            session=session.id,
+        )
+        send(wire.CandidateMessage(welcome=welcome))
+        for report in self.ledger.inventory(link):
+            send(report)
+        send(wire.CandidateMessage(inventory_end=wire.InventoryEnd()))
+        send(wire.CandidateMessage(capacity=self._capacity))
+        log.info("source %r connected from cluster %r", source, hello.cluster_name[:100])
+        return session
+
+    def close(self, session: Session) -> None:
+        if self._sessions.get(session.link) is session:
+            del self._sessions[session.link]
+            self._reservations.close(session)
+            self._waitlist.close(session)
+            log.info("source %r disconnected", session.link.source)
+
+    def receive(self, session: Session, message: wire.ProxyMessage) -> None:
+        if self._sessions.get(session.link) is not session:
+            return
+        match message.WhichOneof("kind"):
+            case "offer":
+                self._reservations.offer(session, message.offer, self.anchor_uid, self._busy())
+            case "release":
+                self._reservations.release(session, message.release)
+            case "commit":
+                self._commit(session, message.commit)
+            case "inquiry":
+                # Whatever the answer, no later Commit may undo it.
+                self._reservations.release(session, message.inquiry.attempt)
+                self.ledger.inquire(session, message.inquiry)
+            case "settle":
+                self.ledger.settle(session.link, message.settle)
+            case "deletion":
+                self.ledger.delete(session.link, message.deletion)
+            case "forget_template":
+                self._waitlist.forget(session, message.forget_template)
+
+    def _commit(self, session: Session, attempt: wire.Attempt) -> None:
+        outcome = self._reservations.use(session, attempt)
+        if isinstance(outcome, Reserved):
+            self.ledger.create(outcome, self.anchor_uid)
+        elif outcome:
+            session.send(absence(*outcome))
+
+    def _busy(self) -> str:
+        if not self.anchor_uid:
+            return "the Anchor that owns delegates is missing or being deleted"
+        return "the API server is behind" if self._api.pending > MAX_PENDING_CALLS else ""
+
+    def _end(self, session: Session, code: EndCode, reason: str) -> None:
+        self.close(session)
+        session.end(code, reason)
+
+    def _grants_changed(self) -> None:
+        for session in list(self._sessions.values()):
+            if reason := self.grants.why_unknown(session.link.source):
+                self._end(session, "PERMISSION_DENIED", reason)
+        self._waitlist.wake_untried()
+
+    def _keep_reporting_capacity(self) -> None:
+        self._report_capacity()
+        self._clock.after(_CAPACITY_SECONDS, self._keep_reporting_capacity)
+
+    def _report_capacity(self) -> None:
+        allocatable, free = self.snapshot.totals()
+        nodes = int(self.snapshot.present.sum())
+        capacity = wire.Capacity(nodes=nodes, allocatable=allocatable, free=free)
+        if capacity != self._capacity:
+            self._capacity = capacity
+            for session in self._sessions.values():
+                session.send(wire.CandidateMessage(capacity=capacity))

@@ -1,0 +1,75 @@
+"""Connects the candidate's deciding code to its API server and its proxies."""
+
+import asyncio
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from berth.api import kinds
+from berth.daemon import LoopClock, load_profiles
+from berth.kube.calls import resource_path
+from berth.kube.client import ApiError, connect
+from berth.kube.dispatcher import Dispatcher
+from berth.kube.objects import decode_custom_object, decode_node, decode_pod
+from berth.kube.retry import persistently
+from berth.kube.watch import Watch, start_watch
+from berth.settings.waits import PRE_BIND_WAIT_VARIABLE, daemon_wait
+from candidate.anchor import keep_anchor
+from candidate.core.scheduler import CandidateScheduler, Settings
+from candidate.plugins import REGISTRY
+from candidate.server import serve
+
+
+def load_settings(
+    cluster_name: str, namespace: str, config: Path | None, environment: Mapping[str, str]
+) -> Settings:
+    _, plans = load_profiles(config, REGISTRY)
+    waits = {}
+    for plan in plans:
+        args: Any = plan.args["Candidate"]
+        seconds = args.pre_bind_wait_duration_seconds
+        waits[plan.name] = daemon_wait(environment, PRE_BIND_WAIT_VARIABLE, seconds)
+    return Settings(cluster_name, namespace, plans, waits)
+
+
+async def run(
+    settings: Settings, kubeconfig: Path | None, address: str, credentials: grpc.ServerCredentials
+) -> None:
+    async with connect("berth-candidate", kubeconfig) as client, asyncio.TaskGroup() as tasks:
+        cluster_uid: str = await persistently("reaching the cluster", ApiError)(client.cluster_uid)
+        api = Dispatcher(client)
+        tasks.create_task(api.run())
+        core = CandidateScheduler(settings, LoopClock(), api, cluster_uid, secrets.token_hex(6))
+        snapshot, ledger, grants = core.snapshot, core.ledger, core.grants
+
+        anchored = asyncio.Event()
+        tasks.create_task(keep_anchor(client, core, anchored))
+        watches: list[Watch[Any]] = [
+            Watch(
+                client,
+                resource_path("nodes"),
+                decode_node,
+                snapshot.set_node,
+                lambda uid, _: snapshot.remove_node(uid),
+            ),
+            Watch(
+                client,
+                resource_path("pods"),
+                decode_pod,
+                ledger.pod_changed,
+                ledger.pod_removed,
+                relisting=ledger.relisting,
+            ),
+        ]
+        watches += [
+            Watch(client, path, decode_custom_object, grants.update, lambda u, _: grants.remove(u))
+            for path in (kinds.SOURCE.path(), kinds.CLUSTER_SOURCE.path())
+        ]
+        for watch in watches:
+            await start_watch(tasks, watch)
+        await anchored.wait()
+        # Only now: a cold cache would overcommit nodes, and deny delegates that exist.
+        await serve(core, address, credentials)
