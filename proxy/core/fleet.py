@@ -1,0 +1,126 @@
+"""The targets that the proxy knows, and the state of the link to each."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from pydantic import ValidationError
+
+from berth.api.kinds import TargetSpec
+from berth.errors import describe_invalid
+from berth.framework.verdicts import Mask
+from berth.kube.objects import CustomObject
+from berth.link.v1 import link_pb2 as wire
+from berth.settings.waits import Wait, wait_from
+
+_NODE_PREFIX = "berth-"
+
+
+def virtual_node_name(key: str) -> str:
+    """Names have no dots, so no two keys share a node."""
+    return _NODE_PREFIX + ".".join(reversed(key.split("/")))
+
+
+def key_of_node(node: str) -> str | None:
+    if not node.startswith(_NODE_PREFIX):
+        return None
+    return "/".join(reversed(node.removeprefix(_NODE_PREFIX).split(".")))
+
+
+@dataclass(eq=False)
+class Link:
+    """One stream, from the end of its inventory."""
+
+    welcome: wire.Welcome
+    send: Callable[[wire.ProxyMessage], None]
+    unanswered: int = 0
+
+
+@dataclass(eq=False)
+class Target:
+    name: str
+    # Empty for a ClusterTarget.
+    namespace: str
+    row: int = 0
+    labels: Mapping[str, str] = field(default_factory=dict)
+    # The last valid spec. It stays in use for the pods that are already there.
+    spec: TargetSpec | None = None
+    filter_wait: Wait | None = None
+    spec_problem: str = ""
+    deleted: bool = False
+
+    link: Link | None = None
+    link_problem: str = "connecting"
+    capacity: wire.Capacity | None = None
+    node_problem: str = "its virtual node is being created"
+    cordoned: bool = False
+    last_chosen: int = 0
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+    @property
+    def problem(self) -> str:
+        """Why it takes no new pods, if it does not."""
+        return self.spec_problem or ("" if self.link else self.link_problem) or self.node_problem
+
+    def serves(self, namespace: str) -> bool:
+        return self.namespace in ("", namespace)
+
+
+class Fleet:
+    """A TargetLister. A deleted target leaves it at once, but keeps its link while it has pods."""
+
+    def __init__(self) -> None:
+        # Called when a pod's options may have changed.
+        self.on_change: Callable[[], None] = lambda: None
+        self.targets: list[Target] = []
+        self.by_key: dict[str, Target] = {}
+        self._scopes: dict[str, Mask] = {}
+
+    def serving(self, namespace: str) -> Mask:
+        """Other namespaces' Targets are not even named to a pod."""
+        return self._scopes.get(namespace, self._scopes.get("", np.zeros(0, bool)))
+
+    def update(self, resource: CustomObject) -> Target:
+        meta = resource.metadata
+        target = Target(meta.name, meta.namespace)
+        target = self.by_key.setdefault(target.key, target)
+        before = (target.labels, target.spec, target.spec_problem, target.deleted)
+        target.labels, target.deleted = meta.labels, meta.deletion_timestamp is not None
+        try:
+            target.spec, target.spec_problem = TargetSpec.model_validate(resource.spec), ""
+            title = f"{'Target' if meta.namespace else 'ClusterTarget'} {target.key}"
+            target.filter_wait = wait_from(target.spec.filter_wait, title)
+        except ValidationError as error:
+            target.spec_problem = describe_invalid(error, "spec")
+        if before != (target.labels, target.spec, target.spec_problem, target.deleted):
+            self._renumber()
+        return target
+
+    def add_deleted(self, key: str) -> Target:
+        namespace, _, name = key.rpartition("/")
+        return self.by_key.setdefault(key, Target(name, namespace, deleted=True))
+
+    def delete(self, target: Target) -> None:
+        target.deleted = True
+        self._renumber()
+
+    def forget(self, target: Target) -> None:
+        del self.by_key[target.key]
+
+    def set_node(self, target: Target, problem: str, cordoned: bool = False) -> None:
+        if (target.node_problem, target.cordoned) != (problem, cordoned):
+            target.node_problem, target.cordoned = problem, cordoned
+            self.on_change()
+
+    def _renumber(self) -> None:
+        self.targets = [t for _, t in sorted(self.by_key.items()) if not t.deleted]
+        for row, target in enumerate(self.targets):
+            target.row = row
+        self._scopes = {
+            namespace: np.array([target.serves(namespace) for target in self.targets], bool)
+            for namespace in {"", *(target.namespace for target in self.targets)}
+        }
+        self.on_change()

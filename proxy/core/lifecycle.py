@@ -1,0 +1,357 @@
+"""Carries out each pod's next step, one write at a time (steps 5 to 8)."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+
+from berth.backlog import Backlog
+from berth.clock import Clock, backoff, timestamp
+from berth.framework.plugin import Cycle, Template
+from berth.framework.verdicts import Refusal, Retry
+from berth.kube.calls import Api, Reply, Request
+from berth.kube.events import EventRecorder
+from berth.kube.objects import PodStatus
+from berth.link.v1 import link_pb2 as wire
+from proxy.core import mirror, writes
+from proxy.core.fleet import Fleet, Link, Target, virtual_node_name
+from proxy.core.groups import ProxyProfile
+from proxy.core.offering import Applicant, Offering
+from proxy.core.pods import Choice, SourcePod
+from proxy.core.rounds import Pick
+from proxy.core.steps import Delegate, Step, next_step
+from proxy.core.tracking import Roster, Told, Tracked
+
+log = logging.getLogger(__name__)
+
+# A target that has not answered a Commit or an Inquiry by then is asked again.
+ASK_AGAIN_SECONDS = 45.0
+_OUTDATED_SECONDS = 10.0
+_AVOIDED_NODES = 16
+
+
+class Lifecycle:
+    def __init__(
+        self,
+        clock: Clock,
+        api: Api,
+        backlog: Backlog,
+        events: EventRecorder,
+        fleet: Fleet,
+        offering: Offering,
+        profiles: Mapping[str, ProxyProfile],
+    ) -> None:
+        self.roster = Roster()
+        self._clock = clock
+        self._api = api
+        self._backlog = backlog
+        self._events = events
+        self._fleet = fleet
+        self._offering = offering
+        self._profiles = profiles
+        offering.on_outcome = lambda uid: self._advance(self.roster.pods[uid])
+
+    def pod_changed(self, pod: SourcePod) -> None:
+        tracked = self.roster.pods.get(pod.metadata.uid)
+        if not tracked:
+            tracked = self.roster.pods[pod.metadata.uid] = Tracked(pod, Applicant(pod))
+        elif pod.metadata.version <= tracked.pod.metadata.version:
+            return
+        tracked.pod = pod
+        self._advance(tracked)
+
+    def pod_removed(self, uid: str, last: SourcePod | None) -> None:
+        if tracked := self.roster.pods.get(uid):
+            tracked.removed = True
+            self._offering.withdraw(tracked.applicant)
+            self._advance(tracked)
+
+    def reported(self, target: Target, report: wire.Report) -> bool:
+        """False if no pod here has a claim on that attempt."""
+        tracked = self._note(target, report)
+        if tracked:
+            self._advance(tracked)
+        return tracked is not None
+
+    def link_opened(self, target: Target, inventory: list[wire.Report]) -> list[wire.Report]:
+        """Returns the reports on which no pod has a claim."""
+        claimed = self.roster.claimed_by(target.key)
+        for tracked in claimed:
+            tracked.told.stop_waiting()
+            tracked.told = Told()
+            if tracked.delegate and tracked.delegate.exists:
+                tracked.delegate = None
+        unclaimed = [report for report in inventory if not self._note(target, report)]
+        for tracked in claimed:
+            self._advance(tracked)
+        return unclaimed
+
+    def link_lost(self, target: Target) -> None:
+        for tracked in self.roster.claimed_by(target.key):
+            if tracked.removed:
+                self._advance(tracked)
+
+    def _note(self, target: Target, report: wire.Report) -> Tracked | None:
+        tracked = self.roster.pods.get(report.attempt.pod_uid)
+        if not tracked or not (claim := tracked.claim) or not self._link(tracked):
+            return None
+        if claim.target != target.key or claim.attempt not in (0, report.attempt.number):
+            return None
+        if delegate := Delegate.reported(report):
+            tracked.delegate = delegate
+            tracked.told.stop_waiting()
+        return tracked
+
+    def _advance(self, tracked: Tracked, idle: bool = False) -> None:
+        """`idle` allows the writes that can wait."""
+        if tracked.removed:
+            return self._clear_away(tracked)
+        if tracked.busy or tracked.pod.metadata.version <= tracked.outdated:
+            return
+        if claim := tracked.recorded_claim():
+            self._offering.withdraw(tracked.applicant)
+            self.roster.set_claim(tracked, claim)
+        pod, delegate = tracked.pod, tracked.delegate
+        sent = tracked.told.deletion
+        deletion_sent = sent is not None and sent.grace_seconds == (pod.grace_seconds or 0)
+        step = next_step(pod, tracked.claim is not None, delegate, deletion_sent)
+        if step is not Step.REST:
+            log.debug("%s/%s: %s", pod.metadata.namespace, pod.metadata.name, step.name)
+        if pod.placed:
+            self._offering.bound(tracked.applicant)
+        elif pod.deleting or pod.finished:
+            self._offering.withdraw(tracked.applicant)
+        self._settle(tracked, idle)
+        self._take(step, tracked, idle)
+
+    def _take(self, step: Step, tracked: Tracked, idle: bool) -> None:
+        pod = tracked.pod
+        match step:
+            case Step.SCHEDULE:
+                self._schedule(tracked, idle)
+            case Step.ASK:
+                self._ask(tracked)
+            case Step.BIND:
+                self._bind(tracked)
+            case Step.MIRROR:
+                self._mirror(tracked, idle)
+            case Step.UNPLACE:
+                self._write(tracked, writes.mark_placed(pod, ""))
+            case Step.DELETE_DELEGATE:
+                if self._delete_delegate(tracked):
+                    self._advance(tracked)
+            case Step.FREE:
+                self._free(tracked)
+            case Step.END:
+                target = tracked.claim.target if tracked.claim else ""
+                self._write_status(
+                    tracked, mirror.ended(pod, tracked.delegate, target, self._now())
+                )
+            case Step.DROP_FINALIZER:
+                self._write(tracked, writes.drop_finalizer(pod))
+            case Step.FINISH_DELETION:
+                self._write(tracked, writes.finish_deletion(pod))
+
+    def _schedule(self, tracked: Tracked, idle: bool) -> None:
+        pod, applicant = tracked.pod, tracked.applicant
+        self._offering.submit(applicant, pod)
+        if applicant.pick and applicant.pick.approved:
+            choice, request = writes.record(pod, applicant.pick)
+            self._write(tracked, request, partial(self._recorded, tracked, applicant.pick, choice))
+        elif applicant.message and (why := writes.waiting(pod, applicant.message, self._now())):
+            if idle:
+                self._warn(tracked, "FailedScheduling", applicant.message)
+                self._write(tracked, why)
+            else:
+                self._when_idle(tracked)
+
+    def _recorded(self, tracked: Tracked, pick: Pick, choice: Choice, reply: Reply) -> None:
+        if reply.code in (404, 409):
+            # The pick stands for the pod's next version, if that still wants it.
+            return
+        wanted = tracked.applicant.pick is pick and not tracked.pod.deleting
+        if reply.ok and wanted and pick.target.link is pick.link:
+            tracked.void = ()
+            self.roster.set_claim(tracked, choice)
+            self._offering.commit(tracked.applicant, pick)
+            self._await_report(tracked)
+            return
+        # No Commit will ever be sent for it.
+        tracked.void = (*tracked.void[-8:], choice)
+        reason = "the link was lost" if reply.ok else f"recording the choice: {reply.message}"
+        self._offering.give_up_pick(tracked.applicant, Refusal(reason, Retry.POD_LATER))
+
+    def _ask(self, tracked: Tracked) -> None:
+        claim, link, meta = tracked.claim, self._link(tracked), tracked.pod.metadata
+        if claim and link and not tracked.told.awaiting:
+            inquiry = wire.Inquiry(
+                attempt=wire.Attempt(pod_uid=meta.uid, number=claim.attempt),
+                namespace=meta.namespace,
+                pod_name=meta.name,
+                session="" if tracked.pod.placed else claim.session,
+            )
+            link.send(wire.ProxyMessage(inquiry=inquiry))
+            self._await_report(tracked)
+
+    def _await_report(self, tracked: Tracked) -> None:
+        def overdue() -> None:
+            tracked.told.awaiting = None
+            self._advance(tracked)
+
+        tracked.told.awaiting = self._clock.after(ASK_AGAIN_SECONDS, overdue)
+
+    def _bind(self, tracked: Tracked) -> None:
+        pod, claim, delegate = tracked.pod, tracked.claim, tracked.delegate
+        assert claim and delegate
+        placed_on = f"{claim.target.rpartition('/')[2]}/{delegate.node}"
+        if pod.view.spec.node_name:
+            request = writes.mark_placed(pod, placed_on)
+        else:
+            pick = tracked.applicant.pick
+            cycle = (
+                pick.cycle if pick else Cycle(tracked.uid, Template(pod.view), place=claim.target)
+            )
+            cycle.manifest = writes.binding(pod, virtual_node_name(claim.target), placed_on)
+            request = self._profiles[pod.view.spec.scheduler_name].plugins.bind(cycle)
+
+        def done(reply: Reply) -> None:
+            if reply.ok:
+                self._events.record(pod.metadata, "Scheduled", f"Placed on {placed_on}")
+
+        self._write(tracked, request, done)
+
+    def _mirror(self, tracked: Tracked, idle: bool) -> None:
+        pod, claim, delegate = tracked.pod, tracked.claim, tracked.delegate
+        assert claim and delegate
+        if tracked.mirrored == (pod.metadata.version, delegate):
+            return
+        status = mirror.mirrored(pod, delegate, claim.target, self._now())
+        if status != pod.view.status or (idle and pod.has_finalizer and not pod.deleting):
+            self._write_status(tracked, status)
+        elif pod.has_finalizer and not pod.deleting:
+            # The kubelet's first report will most likely come sooner, and save this write.
+            self._when_idle(tracked)
+
+    def _write_status(self, tracked: Tracked, status: PodStatus) -> None:
+        delegate = tracked.delegate
+
+        def done(reply: Reply) -> None:
+            if delegate and reply.ok:
+                tracked.mirrored = (SourcePod.parse(reply.body).metadata.version, delegate)
+            elif delegate and reply.code in (400, 422) and tracked.delegate is delegate:
+                # The phase must get through, whatever else the source finds invalid.
+                bare = mirror.phase_only(tracked.pod.view.status, delegate.status)
+                tracked.delegate = replace(delegate, status=bare)
+
+        self._write(tracked, writes.status(tracked.pod, status), done)
+
+    def _settle(self, tracked: Tracked, idle: bool) -> None:
+        pod, delegate = tracked.pod, tracked.delegate
+        if not (delegate and delegate.exists and delegate.unsettled) or tracked.told.settle:
+            return
+        if (pod.placed or pod.finished) and (link := self._link(tracked)):
+            if idle or delegate.deleting:
+                tracked.told.settle = True
+                attempt = wire.Attempt(pod_uid=tracked.uid, number=delegate.attempt)
+                link.send(wire.ProxyMessage(settle=attempt))
+            else:
+                self._when_idle(tracked)
+
+    def _delete_delegate(self, tracked: Tracked) -> bool:
+        if not tracked.delegate or not (link := self._link(tracked)):
+            return False
+        tracked.told.deletion = wire.Deletion(
+            attempt=wire.Attempt(pod_uid=tracked.uid, number=tracked.delegate.attempt),
+            grace_seconds=tracked.pod.grace_seconds,
+        )
+        link.send(wire.ProxyMessage(deletion=tracked.told.deletion))
+        return True
+
+    def _free(self, tracked: Tracked) -> None:
+        claim, delegate, applicant = tracked.claim, tracked.delegate, tracked.applicant
+        assert claim and delegate
+        tracked.void = (claim,)
+        self.roster.set_claim(tracked, None)
+        if delegate.absence:
+            if applicant.pick:
+                self._warn(
+                    tracked, "FailedScheduling", f"{claim.target}: {delegate.absence.reason}"
+                )
+            self._offering.give_up_pick(applicant, delegate.absence)
+            return self._advance(tracked)
+        rejection = f"{claim.target}/{delegate.node}: {delegate.status.message}"
+        self._warn(tracked, "DelegateRejected", rejection)
+        self._offering.withdraw(applicant)
+        applicant.avoid_nodes = (*applicant.avoid_nodes, delegate.node)[-_AVOIDED_NODES:]
+        tracked.rejections += 1
+        self._pause(tracked, backoff(tracked.rejections, first=0.1))
+
+    def _clear_away(self, tracked: Tracked) -> None:
+        """The pod is gone. It is kept in mind until its delegate is, or the link drops."""
+        delegate = tracked.delegate
+        if delegate and not delegate.absence and tracked.told.deletion is None:
+            self._delete_delegate(tracked)
+        if not self._link(tracked) or (delegate and not delegate.exists):
+            self._backlog.discard(tracked)
+            self.roster.drop(tracked)
+        elif not delegate:
+            self._ask(tracked)
+
+    def _write(
+        self, tracked: Tracked, request: Request, then: Callable[[Reply], None] | None = None
+    ) -> None:
+        version = tracked.pod.metadata.version
+
+        def done(reply: Reply) -> None:
+            tracked.busy = False
+            if reply.ok and request.method == "PATCH":
+                tracked.take(SourcePod.parse(reply.body))
+            elif reply.ok or reply.code in (404, 409):
+                # The pod has changed, and the reply does not say how.
+                tracked.outdated = version
+            if then:
+                then(reply)
+            if reply.code in (404, 409):
+                self._clock.after(
+                    _OUTDATED_SECONDS, partial(self._doubt_outdated, tracked, version)
+                )
+            if reply.ok or reply.code in (404, 409):
+                tracked.failures = 0
+                return self._advance(tracked)
+            log.warning("%s %s: %s", request.method, request.path, reply.message)
+            tracked.failures += 1
+            self._pause(tracked, backoff(tracked.failures, first=0.25))
+
+        tracked.busy = True
+        self._api.submit(request, done)
+
+    def _doubt_outdated(self, tracked: Tracked, version: int) -> None:
+        """A webhook can answer with those codes too, and then no new version comes."""
+        if tracked.outdated == version == tracked.pod.metadata.version:
+            tracked.outdated = -1
+            self._advance(tracked)
+
+    def _pause(self, tracked: Tracked, seconds: float) -> None:
+        def resume() -> None:
+            tracked.busy = False
+            self._advance(tracked)
+
+        tracked.busy = True
+        self._clock.after(seconds, resume)
+
+    def _when_idle(self, tracked: Tracked) -> None:
+        self._backlog.add(tracked, partial(self._advance, tracked, True))
+
+    def _link(self, tracked: Tracked) -> Link | None:
+        """The link to the cluster that has a claim on the pod. No other's word counts."""
+        claim = tracked.claim
+        target = self._fleet.by_key.get(claim.target) if claim else None
+        if not (claim and target and target.link and target.serves(tracked.pod.metadata.namespace)):
+            return None
+        return target.link if claim.ledger in ("", target.link.welcome.ledger) else None
+
+    def _warn(self, tracked: Tracked, reason: str, message: str) -> None:
+        self._events.record(tracked.pod.metadata, reason, message, warning=True)
+
+    def _now(self) -> str:
+        return timestamp(self._clock.wall())

@@ -1,0 +1,104 @@
+"""The status that a source pod should have, given its delegate's."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from berth.kube.objects import (
+    Container,
+    ContainerStatus,
+    Json,
+    PodStatus,
+    find_condition,
+    with_condition,
+)
+from proxy.core.pods import SourcePod
+from proxy.core.steps import Delegate
+
+_DISRUPTION = "DisruptionTarget"
+_CONDITIONS = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", _DISRUPTION)
+_CONDITION_FIELDS = ("type", "status", "reason", "message")
+
+
+def mirrored(pod: SourcePod, delegate: Delegate, target: str, now: str) -> PodStatus:
+    own, theirs = pod.view.status, delegate.status
+    conditions = own.conditions
+    if pod.placed and find_condition(conditions, "PodScheduled").get("status") == "False":
+        conditions = with_condition(conditions, {"type": "PodScheduled", "status": "True"}, now)
+    for condition in theirs.conditions:
+        conditions = _adopt(conditions, condition, now)
+    status = replace(
+        theirs,
+        nominated_node_name=own.nominated_node_name,
+        conditions=conditions,
+        container_statuses=_of_own(theirs.container_statuses, pod.view.spec.containers),
+        init_container_statuses=_of_own(
+            theirs.init_container_statuses, pod.view.spec.init_containers
+        ),
+    )
+    if status.finished and delegate.interrupted and not pod.deleting:
+        return _disrupted(status, target, now)
+    return status
+
+
+def ended(pod: SourcePod, delegate: Delegate | None, target: str, now: str) -> PodStatus:
+    """The terminal status of a pod whose delegate is no more."""
+    seen = delegate and not delegate.absence and not delegate.rejected
+    status = mirrored(pod, delegate, target, now) if delegate and seen else pod.view.status
+    if status.finished:
+        return status
+    conditions = status.conditions
+    for kind in ("Ready", "ContainersReady"):
+        unready = {"type": kind, "status": "False", "reason": "PodFailed"}
+        conditions = with_condition(conditions, unready, now)
+    status = replace(
+        status,
+        phase="Failed",
+        conditions=conditions,
+        container_statuses=tuple(map(_lost, status.container_statuses)),
+        init_container_statuses=tuple(map(_lost, status.init_container_statuses)),
+    )
+    return status if pod.deleting else _disrupted(status, target, now)
+
+
+def phase_only(own: PodStatus, theirs: PodStatus) -> PodStatus:
+    return replace(own, phase=theirs.phase, reason=theirs.reason, message=theirs.message)
+
+
+def _adopt(conditions: tuple[Json, ...], theirs: Json, now: str) -> tuple[Json, ...]:
+    kind = theirs.get("type")
+    if kind not in _CONDITIONS or "status" not in theirs:
+        return conditions
+    own = find_condition(conditions, kind)
+    if all(own.get(field) == theirs.get(field) for field in _CONDITION_FIELDS):
+        return conditions
+    if kind == _DISRUPTION and own.get("status") == "True":
+        return conditions
+    adopted = {field: theirs[field] for field in _CONDITION_FIELDS if field in theirs}
+    return with_condition(conditions, adopted, theirs.get("lastTransitionTime") or now)
+
+
+def _of_own(
+    statuses: Iterable[ContainerStatus], containers: Iterable[Container]
+) -> tuple[ContainerStatus, ...]:
+    """Not the sidecars that the target injected, nor the sizes that its admission chose."""
+    names = {container.name for container in containers}
+    return tuple(
+        replace(status, resources=None, allocated_resources={})
+        for status in statuses
+        if status.name in names
+    )
+
+
+def _lost(container: ContainerStatus) -> ContainerStatus:
+    if "terminated" in container.state:
+        return container
+    unknown = {"exitCode": 137, "reason": "ContainerStatusUnknown"}
+    return replace(container, ready=False, started=False, state={"terminated": unknown})
+
+
+def _disrupted(status: PodStatus, target: str, now: str) -> PodStatus:
+    reason, message = "DelegateDeleted", f"The pod was deleted in target {target}."
+    condition = {"type": _DISRUPTION, "status": "True", "reason": reason, "message": message}
+    conditions = _adopt(status.conditions, condition, now)
+    return replace(status, phase="Failed", reason=reason, message=message, conditions=conditions)

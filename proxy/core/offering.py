@@ -1,0 +1,339 @@
+"""Takes waiting pods from the queue to a winning reservation, or to a reason (steps 2 to 4)."""
+
+import itertools
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+from berth.clock import Clock, Debounced
+from berth.framework.plugin import Cycle
+from berth.framework.queue import SchedulingQueue
+from berth.framework.verdicts import Refusal, Retry
+from berth.link.refusals import from_wire
+from berth.link.v1 import link_pb2 as wire
+from berth.settings.waits import filter_wait
+from proxy.core.explanation import explain, gist
+from proxy.core.fleet import Fleet, Target, key_of_node
+from proxy.core.groups import Group, Groups, ProxyProfile, stop_watching
+from proxy.core.pods import SourcePod
+from proxy.core.rounds import Asked, Pick, Round, release
+
+# Pods between offer and commit. Each may hold a node in every target.
+MAX_IN_FLIGHT = 256
+# A pod that has no reservation after this long lingers, and stops counting as in flight.
+PATIENCE = 0.25
+MAX_UNANSWERED = 1024
+# Remembered refusals are dropped this often, for changes that no target can see.
+SWEEP_SECONDS = 300.0
+_STARTS_PER_TURN = 512
+
+
+@dataclass(slots=True, eq=False)
+class Applicant:
+    """A pod's part in offering. It is in the queue exactly while it has a group."""
+
+    pod: SourcePod
+    attempt: int = 0
+    avoid_nodes: tuple[str, ...] = ()
+    group: Group | None = None
+    round: Round | None = None
+    pick: Pick | None = None
+    # Why it waits.
+    message: str = ""
+
+
+class Offering:
+    def __init__(
+        self,
+        clock: Clock,
+        fleet: Fleet,
+        profiles: Mapping[str, ProxyProfile],
+        backoff_range: tuple[float, float],
+    ) -> None:
+        # Called with a pod's UID when it has an approved pick, or a new message.
+        self.on_outcome: Callable[[str], None] = lambda _: None
+        self._clock = clock
+        self._fleet = fleet
+        self._start_soon = Debounced(clock, self._start_rounds)
+        self._queue = SchedulingQueue[Applicant](clock, self._start_soon.trigger, backoff_range)
+        self._groups = Groups(clock, profiles, backoff_range, self._wake)
+        self._in_round: dict[str, Applicant] = {}
+        self._in_flight: set[Applicant] = set()
+        self._lingering: dict[Group, dict[Applicant, None]] = {}
+        self._turns = itertools.count(1)
+        fleet.on_change = Debounced(clock, self._wake_all).trigger
+        clock.after(SWEEP_SECONDS, self._sweep)
+
+    @property
+    def in_flight(self) -> int:
+        return len(self._in_flight)
+
+    def submit(self, applicant: Applicant, pod: SourcePod) -> None:
+        """Queues the pod. If it is queued already, it starts over only if it was edited."""
+        if applicant.group and applicant.pod is pod:
+            return
+        applicant.pod = pod
+        group = self._groups.join(pod)
+        if group is applicant.group:
+            return self._groups.leave(group)
+        self.withdraw(applicant)
+        applicant.group = group
+        self._queue.add(applicant, group.profile.plugins.sort_key(pod.view))
+
+    def withdraw(self, applicant: Applicant) -> None:
+        if group := applicant.group:
+            self._abandon(applicant, group)
+            self._queue.remove(applicant)
+            self._groups.leave(group)
+            applicant.group, applicant.message = None, ""
+            self._wake(group, 1)
+
+    def commit(self, applicant: Applicant, pick: Pick) -> None:
+        pick.committed = True
+        pick.link.send(wire.ProxyMessage(commit=pick.attempt))
+        self._land(applicant)
+
+    def bound(self, applicant: Applicant) -> None:
+        if (group := applicant.group) and (pick := applicant.pick):
+            applicant.pick = None
+            group.strikes.pop(pick.target, None)
+            group.profile.plugins.post_bind(pick.cycle)
+        self.withdraw(applicant)
+
+    def give_up_pick(self, applicant: Applicant, refusal: Refusal) -> None:
+        """The pick came to nothing, for certain."""
+        group, pick = applicant.group, applicant.pick
+        if not group or not pick:
+            return
+        self._abandon(applicant, group)
+        if refusal.retry is Retry.POD_LATER:
+            applicant.message = f"{pick.target.key}: {refusal.reason}"
+            self._queue.back_off(applicant)
+        else:
+            self._groups.remember(group, pick.target, replace(refusal, retry=Retry.TEMPLATE_LATER))
+            self._queue.activate(applicant)
+
+    def answered(self, target: Target, answer: wire.Answer) -> None:
+        assert target.link
+        target.link.unanswered -= 1
+        refusal = None if answer.HasField("reservation") else from_wire(answer.refusal)
+        group = self._groups.by_id.get(answer.template_id)
+        if refusal and group:
+            self._groups.remember(group, target, refusal)
+        elif refusal and refusal.retry is Retry.ON_ROOM:
+            stop_watching(target, answer.template_id)
+
+        applicant = self._in_round.get(answer.attempt.pod_uid)
+        if not applicant or not (round_ := applicant.round) or not (group := applicant.group):
+            return
+        if round_.attempt.number != answer.attempt.number or not round_.asked.pop(target, None):
+            return
+        if not refusal:
+            grace_end = self._clock.now() + group.profile.grace
+            round_.reserve(target, answer.reservation.score, grace_end)
+            self._stop_lingering(applicant, group)
+        elif refusal.retry is not Retry.ON_ROOM:
+            round_.declined[target] = refusal.reason
+        self._review(applicant)
+
+    def room(self, target: Target, room: wire.Room) -> None:
+        if group := self._groups.by_id.get(room.template_id):
+            self._groups.reopen(group, target, max(1, room.pods))
+
+    def link_lost(self, target: Target) -> None:
+        """Its reservations and its watch for room ended with the stream."""
+        for group in self._groups.by_id.values():
+            self._groups.clear(group, target)
+        for applicant in list(self._in_round.values()):
+            if round_ := applicant.round:
+                round_.asked.pop(target, None)
+                round_.scores.pop(target, None)
+                self._review(applicant)
+
+    def _start_rounds(self) -> None:
+        for _ in range(_STARTS_PER_TURN):
+            if not self._queue.has_active or len(self._in_flight) >= MAX_IN_FLIGHT:
+                return
+            applicant = self._queue.pop()
+            pod = applicant.pod
+            applicant.attempt = max(applicant.attempt, pod.choice.attempt if pod.choice else 0) + 1
+            attempt = wire.Attempt(pod_uid=pod.metadata.uid, number=applicant.attempt)
+            # A pod whose delegate is being replaced is bound already, and would best stay there.
+            applicant.round = Round(attempt, key_of_node(pod.view.spec.node_name))
+            self._in_round[attempt.pod_uid] = applicant
+            self._in_flight.add(applicant)
+            self._review(applicant)
+        self._start_soon.trigger()
+
+    def _review(self, applicant: Applicant, *, ask_again: bool = False) -> None:
+        """Moves the round on as far as it can go now, and sets its timer for the rest."""
+        round_, group = applicant.round, applicant.group
+        if not round_ or not group:
+            return
+        now = self._clock.now()
+        for target in round_.overdue(now):
+            reason = f"no answer within the filter wait ({round_.asked.pop(target).wait})"
+            round_.timed_out.add(target)
+            release(target, round_.attempt)
+            self._decline(round_, group, target, reason)
+        for target in [t for t in round_.scores if t.deleted or t.cordoned or t.problem]:
+            del round_.scores[target]
+            release(target, round_.attempt)
+
+        if not round_.scores:
+            round_.grace_end = math.inf
+            if ask_again or not round_.asked:
+                self._ask(applicant, round_, group, ask_again)
+            if not round_.asked:
+                return self._turn_away(applicant, round_, group)
+        elif round_.decide_at() <= now:
+            return self._choose(applicant, round_, group)
+        elif round_.decide_at() == math.inf:
+            # It waits for the target that it prefers.
+            self._land(applicant)
+
+        due = min(round_.decide_at(), *(asked.deadline for asked in round_.asked.values()))
+        if not round_.scores and applicant not in self._lingering.get(group, ()):
+            due = min(due, now + PATIENCE)
+        if round_.timer:
+            round_.timer.cancel()
+        round_.timer = self._clock.after(due - now, partial(self._timer_fired, applicant))
+
+    def _timer_fired(self, applicant: Applicant) -> None:
+        if (round_ := applicant.round) and (group := applicant.group):
+            if not round_.scores:
+                self._lingering.setdefault(group, {})[applicant] = None
+                self._land(applicant)
+            self._review(applicant, ask_again=True)
+
+    def _ask(self, applicant: Applicant, round_: Round, group: Group, again: bool) -> None:
+        hold = group.wishes.pre_bind_wait
+        message = None
+        for target in group.survey(self._fleet).open:
+            if target in round_.asked or target in round_.timed_out or not target.link:
+                continue
+            if target in round_.declined and not again:
+                continue
+            if target.link.unanswered >= MAX_UNANSWERED:
+                self._decline(round_, group, target, f"{MAX_UNANSWERED} offers await its answer")
+                continue
+            message = message or wire.ProxyMessage(
+                offer=wire.Offer(
+                    attempt=round_.attempt,
+                    namespace=group.namespace,
+                    pod_name=applicant.pod.metadata.name,
+                    template=group.content,
+                    template_id=group.id,
+                    profile=group.profile.plugins.name,
+                    pre_bind_wait_seconds=hold.seconds if hold else 0,
+                    avoid_nodes=applicant.avoid_nodes,
+                )
+            )
+            wait = filter_wait(
+                group.wishes.filter_wait, target.filter_wait, group.profile.filter_wait
+            )
+            round_.asked[target] = Asked(self._clock.now() + wait.seconds, wait)
+            target.link.unanswered += 1
+            target.link.send(message)
+
+    def _decline(self, round_: Round, group: Group, target: Target, reason: str) -> None:
+        round_.declined[target] = reason
+        self._groups.remember(group, target, Refusal(reason, Retry.TEMPLATE_LATER))
+
+    def _choose(self, applicant: Applicant, round_: Round, group: Group) -> None:
+        cycle = Cycle(round_.attempt.pod_uid, group.template)
+        target = round_.winner(group, self._fleet, cycle)
+        del round_.scores[target]
+        self._end_round(applicant, group)
+        assert target.link
+        target.last_chosen, cycle.place = next(self._turns), target.key
+        applicant.pick = Pick(target, target.link, round_.attempt, cycle)
+        applicant.message = ""
+        self._in_flight.add(applicant)
+        # Where one pod of the group found room, more may.
+        self._wake(group, 2)
+        group.profile.plugins.approve(cycle, partial(self._approved, applicant, group))
+        if applicant.pick and not applicant.pick.approved:
+            self._land(applicant)
+
+    def _approved(self, applicant: Applicant, group: Group, refusal: Refusal | None) -> None:
+        assert applicant.pick
+        if refusal := refusal or group.profile.plugins.pre_bind(applicant.pick.cycle):
+            self.give_up_pick(applicant, replace(refusal, retry=Retry.POD_LATER))
+        else:
+            applicant.pick.approved = True
+        self.on_outcome(applicant.pod.metadata.uid)
+
+    def _turn_away(self, applicant: Applicant, round_: Round, group: Group) -> None:
+        self._abandon(applicant, group)
+        survey = group.survey(self._fleet)
+        own = {target: round_.declined.get(target, "refused") for target in survey.open}
+        applicant.message = explain(group, survey.reasons | own)
+        if survey.open:
+            # Nothing would wake it for these targets, nor the rest of its group.
+            self._queue.back_off(applicant)
+            self._queue.wake(group, 1)
+        else:
+            self._queue.park(applicant, group)
+            self._retell_if_changed(group, gist(applicant.message))
+        self.on_outcome(applicant.pod.metadata.uid)
+
+    def _retell_if_changed(self, group: Group, new_gist: str) -> None:
+        """The group's other pods were not asked about, and would keep a reason that is past."""
+
+        def retell() -> None:
+            group.retelling = False
+            self._queue.wake(group)
+
+        if group.gist not in ("", new_gist) and group.members > 1 and not group.retelling:
+            group.retelling = True
+            self._clock.after(1 + group.members / 100, retell)
+        group.gist = new_gist
+
+    def _abandon(self, applicant: Applicant, group: Group) -> None:
+        self._end_round(applicant, group)
+        if pick := applicant.pick:
+            applicant.pick = None
+            group.profile.plugins.unreserve(pick.cycle)
+            if not pick.committed:
+                release(pick.target, pick.attempt)
+        self._land(applicant)
+
+    def _end_round(self, applicant: Applicant, group: Group) -> None:
+        if round_ := applicant.round:
+            applicant.round = None
+            del self._in_round[round_.attempt.pod_uid]
+            self._stop_lingering(applicant, group)
+            if round_.timer:
+                round_.timer.cancel()
+            for target in (*round_.asked, *round_.scores):
+                release(target, round_.attempt)
+
+    def _land(self, applicant: Applicant) -> None:
+        self._in_flight.discard(applicant)
+        if self._queue.has_active:
+            self._start_soon.trigger()
+
+    def _stop_lingering(self, applicant: Applicant, group: Group) -> None:
+        if lingering := self._lingering.get(group):
+            lingering.pop(applicant, None)
+            if not lingering:
+                del self._lingering[group]
+
+    def _wake(self, group: Group, pods: int | None) -> None:
+        # Pods that wait for a silent target must not miss room in another.
+        for applicant in list(itertools.islice(self._lingering.get(group, ()), pods)):
+            self._stop_lingering(applicant, group)
+            self._review(applicant, ask_again=True)
+        self._queue.wake(group, pods)
+
+    def _wake_all(self) -> None:
+        for group in list(self._groups.by_id.values()):
+            self._wake(group, None)
+
+    def _sweep(self) -> None:
+        for group in list(self._groups.by_id.values()):
+            for target in list(group.refusals):
+                self._groups.reopen(group, target, 1)
+        self._clock.after(SWEEP_SECONDS, self._sweep)

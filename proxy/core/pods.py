@@ -1,0 +1,84 @@
+"""A source pod, and the marks on it from which a restarted proxy carries on."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from berth.api.names import CHOICE, PLACED_ON, PLACING_FINALIZER
+from berth.kube.calls import resource_path
+from berth.kube.objects import Fields, Meta, Pod, decode_pod
+
+
+class Choice(Fields, frozen=True):
+    """The annotation `berth.dev/choice`: the one attempt that may have a delegate."""
+
+    # A choice that was copied from another pod does not count.
+    uid: str
+    # Empty once the attempt is known to have come to nothing.
+    target: str = ""
+    attempt: int = 0
+    # As the candidate's Welcome named them.
+    ledger: str = ""
+    session: str = ""
+    # The tolerations that step 5 changed, by index: their seconds, or None if it added them.
+    lifted: tuple[tuple[int, int | None], ...] = ()
+
+
+_decode_choice = msgspec.json.Decoder(Choice).decode
+
+
+@dataclass(frozen=True, slots=True)
+class SourcePod:
+    view: Pod
+    # All of its JSON, for as long as a delegate may have to be made from it.
+    raw: bytes
+    choice: Choice | None
+    # A delegate has existed, so its absence now means that it vanished.
+    placed: bool
+
+    @classmethod
+    def parse(cls, raw: bytes | msgspec.Raw) -> "SourcePod":
+        view = decode_pod(raw)
+        choice = _read_choice(view.metadata)
+        # An emptied mark says that the kubelet rejected the delegate, which is being replaced.
+        replacing = choice is not None and view.metadata.annotations.get(PLACED_ON) == ""
+        placed = bool(view.spec.node_name) and not replacing
+        return cls(view, b"" if placed else bytes(raw), choice, placed)
+
+    @property
+    def metadata(self) -> Meta:
+        return self.view.metadata
+
+    @property
+    def deleting(self) -> bool:
+        return self.view.metadata.deletion_timestamp is not None
+
+    @property
+    def finished(self) -> bool:
+        return self.view.status.finished
+
+    @property
+    def has_finalizer(self) -> bool:
+        return PLACING_FINALIZER in self.view.metadata.finalizers
+
+    @property
+    def grace_seconds(self) -> int | None:
+        """How long its delegate gets to stop.
+
+        The API gives unbound and force-deleted pods 0, which would take the delegate out of
+        sight while it still runs.
+        """
+        return self.view.metadata.deletion_grace_period_seconds or None
+
+    def path(self, subresource: str = "") -> str:
+        return resource_path("pods", self.metadata.namespace, self.metadata.name, subresource)
+
+
+def _read_choice(meta: Meta) -> Choice | None:
+    if CHOICE not in meta.annotations:
+        return None
+    try:
+        choice = _decode_choice(meta.annotations[CHOICE])
+    except (msgspec.DecodeError, RecursionError):
+        return None
+    return choice if choice.uid == meta.uid and 0 <= choice.attempt < 2**53 else None

@@ -1,0 +1,80 @@
+"""The proxy as its links see it: routes what each candidate says."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from berth.api.names import PROXY_SCHEDULER
+from berth.backlog import Backlog
+from berth.clock import Clock
+from berth.framework.assembly import ProfilePlan
+from berth.framework.permits import WaitingRoom
+from berth.framework.plugin import Handle
+from berth.kube.calls import Api
+from berth.kube.events import EventRecorder
+from berth.link.v1 import link_pb2 as wire
+from berth.settings.waits import Wait
+from proxy.core.fleet import Fleet, Link, Target
+from proxy.core.groups import ProxyProfile
+from proxy.core.lifecycle import Lifecycle
+from proxy.core.offering import Offering
+from proxy.core.strays import Strays
+
+# With more pods than this in flight, chores wait.
+_QUIET_IN_FLIGHT = 4
+
+
+@dataclass(frozen=True)
+class Settings:
+    cluster_name: str
+    namespace: str
+    plans: Sequence[ProfilePlan]
+    # By profile name.
+    filter_waits: Mapping[str, Wait]
+    backoff_range: tuple[float, float]
+
+
+class ProxyScheduler:
+    def __init__(self, settings: Settings, clock: Clock, api: Api) -> None:
+        self.fleet = Fleet()
+        backlog = Backlog(clock, api)
+        events = EventRecorder(PROXY_SCHEDULER, clock, api, backlog)
+        handle = Handle(self.fleet, api, events, WaitingRoom(clock))
+        profiles = {}
+        for plan in settings.plans:
+            args: Any = plan.args["Proxy"]
+            wait = settings.filter_waits[plan.name]
+            profiles[plan.name] = ProxyProfile(
+                plan.build(handle), wait, args.grace_duration_seconds
+            )
+        self._offering = Offering(clock, self.fleet, profiles, settings.backoff_range)
+        backlog.busy = lambda: self._offering.in_flight > _QUIET_IN_FLIGHT
+        self.pods = Lifecycle(clock, api, backlog, events, self.fleet, self._offering, profiles)
+        self._strays = Strays(clock, api)
+
+    def link_opened(self, target: Target, link: Link, inventory: list[wire.Report]) -> None:
+        target.link = link
+        for report in self.pods.link_opened(target, inventory):
+            self._strays.check(target, report)
+        self.fleet.on_change()
+
+    def link_failed(self, target: Target, problem: str) -> None:
+        was_open, target.link = target.link is not None, None
+        if was_open or problem != target.link_problem:
+            target.link_problem = problem
+            self.fleet.on_change()
+        if was_open:
+            self._offering.link_lost(target)
+            self.pods.link_lost(target)
+
+    def receive(self, target: Target, message: wire.CandidateMessage) -> None:
+        match message.WhichOneof("kind"):
+            case "answer":
+                self._offering.answered(target, message.answer)
+            case "room":
+                self._offering.room(target, message.room)
+            case "report":
+                if not self.pods.reported(target, message.report):
+                    self._strays.check(target, message.report)
+            case "capacity":
+                target.capacity = wire.Capacity.FromString(message.capacity.SerializeToString())

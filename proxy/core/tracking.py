@@ -1,0 +1,95 @@
+"""What the proxy holds in memory for each source pod, and which target has a claim on it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from berth.clock import Timer
+from berth.link.v1 import link_pb2 as wire
+from proxy.core.fleet import key_of_node
+from proxy.core.offering import Applicant
+from proxy.core.pods import Choice, SourcePod
+from proxy.core.steps import Delegate
+
+
+@dataclass(slots=True)
+class Told:
+    """What the claiming target has been sent on the present stream."""
+
+    # Set from a Commit or an Inquiry until its answer is due.
+    awaiting: Timer | None = None
+    settle: bool = False
+    deletion: wire.Deletion | None = None
+
+    def stop_waiting(self) -> None:
+        if self.awaiting:
+            self.awaiting.cancel()
+            self.awaiting = None
+
+
+@dataclass(slots=True, eq=False)
+class Tracked:
+    pod: SourcePod
+    applicant: Applicant
+    removed: bool = False
+
+    # The attempt that may have a delegate.
+    claim: Choice | None = None
+    delegate: Delegate | None = None
+    told: Told = field(default_factory=Told)
+    # Choices that are on the pod, or may yet land there, and are known to have no delegate.
+    void: tuple[Choice, ...] = ()
+    rejections: int = 0
+
+    # A write or a pause is under way.
+    busy: bool = False
+    # This version is known to be out of date, and the watch will bring the next.
+    outdated: int = -1
+    failures: int = 0
+    # The last mirror that was written: the version that it gave, and the report.
+    mirrored: tuple[int, Delegate] | None = None
+
+    @property
+    def uid(self) -> str:
+        return self.pod.metadata.uid
+
+    def take(self, pod: SourcePod) -> None:
+        """Replies and the watch both bring versions, in any order."""
+        if pod.metadata.version > self.pod.metadata.version:
+            self.pod = pod
+
+    def recorded_claim(self) -> Choice | None:
+        """A claim that the pod shows and that this process does not hold yet."""
+        pod, choice = self.pod, self.pod.choice
+        if choice and choice.target and choice not in self.void:
+            return choice if not self.claim or choice.attempt > self.claim.attempt else None
+        if pod.placed and not self.claim and (key := key_of_node(pod.view.spec.node_name)):
+            # Someone has removed the choice, or set the node by hand. Any attempt counts.
+            return Choice(self.uid, key)
+        return None
+
+
+class Roster:
+    def __init__(self) -> None:
+        self.pods: dict[str, Tracked] = {}
+        self._claims: dict[str, dict[Tracked, None]] = {}
+
+    def claimed_by(self, key: str) -> list[Tracked]:
+        return list(self._claims.get(key, ()))
+
+    def set_claim(self, tracked: Tracked, claim: Choice | None) -> None:
+        if tracked.claim:
+            del self._claims[tracked.claim.target][tracked]
+            if not self._claims[tracked.claim.target]:
+                del self._claims[tracked.claim.target]
+        if claim:
+            self._claims.setdefault(claim.target, {})[tracked] = None
+        tracked.told.stop_waiting()
+        tracked.claim, tracked.delegate, tracked.told = claim, None, Told()
+
+    def drop(self, tracked: Tracked) -> None:
+        self.set_claim(tracked, None)
+        self.pods.pop(tracked.uid, None)
+
+    def targets_in_use(self) -> Iterator[str | None]:
+        yield from self._claims
+        yield from (key_of_node(t.pod.view.spec.node_name) for t in self.pods.values())

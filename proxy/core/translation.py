@@ -1,0 +1,103 @@
+"""Makes the template of a pod's delegate: its raw JSON, less what belongs to the source.
+
+Nothing in it may differ between the pods of one workload without need, since equal bytes share
+their work.
+"""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from berth.api.names import GROUP, SOURCE_NAME
+from berth.kube.objects import Json
+from proxy.core import tolerations
+from proxy.core.pods import SourcePod
+
+# The source's admission or scheduling set these, and the target's will set its own.
+_SOURCE_FIELDS = (
+    "ephemeralContainers",
+    "nodeName",
+    "overhead",
+    "preemptionPolicy",
+    "priority",
+    "schedulerName",
+    "schedulingGates",
+)
+_SOURCE_MARKS = (
+    f"{GROUP}/",
+    "multicluster.admiralty.io/",
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "kubernetes.io/limit-ranger",
+)
+_TOKEN_VOLUME = "kube-api-access-"
+
+
+class _RawPod(msgspec.Struct):
+    spec: Json
+
+
+_decode_raw = msgspec.json.Decoder(_RawPod).decode
+
+
+def template_of(pod: SourcePod) -> bytes:
+    spec = _decode_raw(pod.raw).spec
+    for field in _SOURCE_FIELDS:
+        spec.pop(field, None)
+    spec["tolerations"] = tolerations.original(pod)
+    containers = spec["containers"] + spec.get("initContainers", [])
+    _drop_token(spec, containers)
+    _unmerge_label_keys(spec, pod.metadata.labels)
+    for reference in _downward_references(spec, containers):
+        if reference.get("fieldPath") == "metadata.name":
+            reference["fieldPath"] = f"metadata.annotations['{SOURCE_NAME}']"
+    metadata = {
+        "labels": _without_source_marks(pod.metadata.labels),
+        "annotations": _without_source_marks(pod.metadata.annotations),
+    }
+    return msgspec.json.encode({"metadata": metadata, "spec": spec})
+
+
+def _without_source_marks(marks: dict[str, str]) -> dict[str, str]:
+    return {key: text for key, text in marks.items() if not key.lower().startswith(_SOURCE_MARKS)}
+
+
+def _drop_token(spec: Json, containers: list[Json]) -> None:
+    volumes = spec.get("volumes", [])
+    tokens = {
+        v["name"] for v in volumes if v["name"].startswith(_TOKEN_VOLUME) and "projected" in v
+    }
+    if tokens:
+        spec["volumes"] = [volume for volume in volumes if volume["name"] not in tokens]
+        for container in containers:
+            mounts = container.get("volumeMounts", [])
+            container["volumeMounts"] = [mount for mount in mounts if mount["name"] not in tokens]
+
+
+def _unmerge_label_keys(spec: Json, labels: dict[str, str]) -> None:
+    """An API server adds `matchLabelKeys` to the selector, and refuses a pod that has both."""
+    for term in _selecting_terms(spec):
+        expressions = term.get("labelSelector", {}).get("matchExpressions", [])
+        for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")):
+            for key in labels.keys() & term.get(field, ()):
+                merged = [e for e in expressions if (e["key"], e["operator"]) == (key, operator)]
+                if merged:
+                    expressions.remove(merged[-1])
+
+
+def _selecting_terms(spec: Json) -> Iterator[Json]:
+    yield from spec.get("topologySpreadConstraints", ())
+    for kind in ("podAffinity", "podAntiAffinity"):
+        rules = spec.get("affinity", {}).get(kind, {})
+        yield from rules.get("requiredDuringSchedulingIgnoredDuringExecution", ())
+        for weighted in rules.get("preferredDuringSchedulingIgnoredDuringExecution", ()):
+            yield weighted["podAffinityTerm"]
+
+
+def _downward_references(spec: Json, containers: list[Json]) -> Iterator[Json]:
+    for container in containers:
+        for variable in container.get("env", ()):
+            yield variable.get("valueFrom", {}).get("fieldRef", {})
+    for volume in spec.get("volumes", ()):
+        for source in (volume, *(volume.get("projected", {}).get("sources") or ())):
+            for item in source.get("downwardAPI", {}).get("items", ()):
+                yield item.get("fieldRef", {})

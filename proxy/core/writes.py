@@ -1,0 +1,118 @@
+"""The writes to a source pod.
+
+Each names the pod's UID, so none reaches a successor. Each patch names the version that it was
+computed from, so none lands late, or on top of a change that the proxy has not seen.
+"""
+
+import msgspec
+
+from berth.api.names import CHOICE, PLACED_ON, PLACING_FINALIZER
+from berth.kube.calls import Request, delete, patch
+from berth.kube.objects import Json, PodStatus, find_condition, with_condition
+from proxy.core import tolerations
+from proxy.core.pods import Choice, SourcePod
+from proxy.core.rounds import Pick
+
+
+def record(pod: SourcePod, pick: Pick) -> tuple[Choice, Request]:
+    """Step 5."""
+    lifted_tolerations, lifted = tolerations.lift(pod)
+    welcome = pick.link.welcome
+    choice = Choice(
+        pod.metadata.uid,
+        pick.target.key,
+        pick.attempt.number,
+        welcome.ledger,
+        welcome.session,
+        lifted,
+    )
+    marks = {CHOICE: _encode(choice), PLACED_ON: "" if pod.view.spec.node_name else None}
+    metadata = _this_version(pod) | {
+        "annotations": marks,
+        "finalizers": [*_other_finalizers(pod), PLACING_FINALIZER],
+    }
+    body = {"metadata": metadata, "spec": {"tolerations": lifted_tolerations}}
+    return choice, patch(pod.path(), body)
+
+
+def binding(pod: SourcePod, virtual_node: str, placed_on: str) -> Json:
+    """Its annotations are copied onto the pod, which saves a write."""
+    meta = pod.metadata
+    return {
+        "apiVersion": "v1",
+        "kind": "Binding",
+        "metadata": {
+            "name": meta.name,
+            "namespace": meta.namespace,
+            "uid": meta.uid,
+            "annotations": {PLACED_ON: placed_on},
+        },
+        "target": {"kind": "Node", "name": virtual_node},
+    }
+
+
+def mark_placed(pod: SourcePod, placed_on: str) -> Request:
+    """For a pod that is bound already."""
+    return patch(
+        pod.path(), {"metadata": _this_version(pod) | {"annotations": {PLACED_ON: placed_on}}}
+    )
+
+
+def waiting(pod: SourcePod, message: str, now: str) -> Request | None:
+    """Says why an unclaimed pod waits, and voids any earlier choice. None if all that is done."""
+    conditions = pod.view.status.conditions
+    choice = pod.choice
+    stale_choice = choice is not None and choice.target
+    if find_condition(conditions, "PodScheduled").get("message") == message and not (
+        stale_choice or pod.has_finalizer
+    ):
+        return None
+    condition = {
+        "type": "PodScheduled",
+        "status": "False",
+        "reason": "Unschedulable",
+        "message": message,
+    }
+    metadata = _without_finalizer(pod)
+    if choice:
+        void = Choice(choice.uid, attempt=choice.attempt, lifted=choice.lifted)
+        metadata["annotations"] = {CHOICE: _encode(void)}
+    changes = {"conditions": with_condition(conditions, condition, now)}
+    return patch(pod.path("status"), {"metadata": metadata, "status": changes})
+
+
+def status(pod: SourcePod, new: PodStatus) -> Request:
+    """Drops the finalizer too, unless it is all that keeps a deleted pod whose delegate runs."""
+    before, after = msgspec.to_builtins(pod.view.status), msgspec.to_builtins(new)
+    for fields, source in ((before, pod.view.status), (after, new)):
+        fields["phase"] = source.phase
+    changes = {
+        f: after.get(f) for f in before.keys() | after.keys() if before.get(f) != after.get(f)
+    }
+    keep = pod.deleting and not new.finished
+    metadata = _this_version(pod) if keep else _without_finalizer(pod)
+    return patch(pod.path("status"), {"metadata": metadata, "status": changes})
+
+
+def drop_finalizer(pod: SourcePod) -> Request:
+    return patch(pod.path(), {"metadata": _without_finalizer(pod)})
+
+
+def finish_deletion(pod: SourcePod) -> Request:
+    return delete(pod.path(), pod.metadata.uid, 0)
+
+
+def _encode(choice: Choice) -> str:
+    return msgspec.json.encode(choice).decode()
+
+
+def _this_version(pod: SourcePod) -> Json:
+    return {"uid": pod.metadata.uid, "resourceVersion": pod.metadata.resource_version}
+
+
+def _other_finalizers(pod: SourcePod) -> list[str]:
+    return [name for name in pod.metadata.finalizers if name != PLACING_FINALIZER]
+
+
+def _without_finalizer(pod: SourcePod) -> Json:
+    return _this_version(pod) | {"finalizers": _other_finalizers(pod)}

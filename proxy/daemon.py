@@ -1,0 +1,62 @@
+"""Connects the proxy's deciding code to its API server and its targets."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from berth.daemon import LoopClock, load_profiles
+from berth.kube.calls import resource_path
+from berth.kube.client import ApiError, connect
+from berth.kube.dispatcher import Dispatcher
+from berth.kube.retry import persistently
+from berth.kube.watch import Watch, start_watch
+from berth.link.v1 import link_pb2 as wire
+from berth.link.version import PROTOCOL_VERSION
+from berth.settings.waits import FILTER_WAIT_VARIABLE, daemon_wait
+from proxy.core.pods import SourcePod
+from proxy.core.scheduler import ProxyScheduler, Settings
+from proxy.keeper import Keeper
+from proxy.plugins import REGISTRY
+
+log = logging.getLogger(__name__)
+
+
+def load_settings(
+    cluster_name: str, namespace: str, config: Path | None, environment: Mapping[str, str]
+) -> Settings:
+    configuration, plans = load_profiles(config, REGISTRY)
+    waits = {}
+    for plan in plans:
+        args: Any = plan.args["Proxy"]
+        seconds = args.filter_wait_duration_seconds
+        waits[plan.name] = daemon_wait(environment, FILTER_WAIT_VARIABLE, seconds)
+    backoff = (configuration.pod_initial_backoff_seconds, configuration.pod_max_backoff_seconds)
+    return Settings(cluster_name, namespace, plans, waits, backoff)
+
+
+async def run(settings: Settings, kubeconfig: Path | None) -> None:
+    async with connect("berth-proxy", kubeconfig) as client, asyncio.TaskGroup() as tasks:
+        hello = wire.Hello(
+            protocol_version=PROTOCOL_VERSION,
+            cluster_name=settings.cluster_name,
+            cluster_uid=await persistently("reaching the cluster", ApiError)(client.cluster_uid),
+            epoch=time.time_ns(),
+        )
+        api = Dispatcher(client)
+        tasks.create_task(api.run())
+        core = ProxyScheduler(settings, LoopClock(), api)
+        for name, wait in settings.filter_waits.items():
+            pods = Watch(
+                client,
+                resource_path("pods"),
+                SourcePod.parse,
+                core.pods.pod_changed,
+                core.pods.pod_removed,
+                selectors={"fieldSelector": f"spec.schedulerName={name}"},
+            )
+            await start_watch(tasks, pods)
+            log.info("scheduling for %s; filter wait %s", name, wait)
+        await Keeper(client, core, hello, settings.namespace, tasks).start()

@@ -1,0 +1,188 @@
+"""Follows (Cluster)Targets live, and owns each one's link, virtual node and status."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from berth.api import kinds
+from berth.api.kinds import TargetSpec
+from berth.api.names import VIRTUAL_NODE
+from berth.clock import timestamp
+from berth.kube.calls import Request, delete, resource_path
+from berth.kube.client import ApiError, Client
+from berth.kube.heartbeat import HEARTBEAT_SECONDS
+from berth.kube.objects import CustomObject, Node, decode_custom_object, decode_node
+from berth.kube.watch import Watch, start_watch
+from berth.link.v1 import link_pb2 as wire
+from proxy.core.fleet import Target, key_of_node, virtual_node_name
+from proxy.core.scheduler import ProxyScheduler
+from proxy.dialer import Dialer
+from proxy.target_status import status_of
+from proxy.virtual_nodes import VirtualNodeError, keep_ready
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 1.0
+
+
+@dataclass
+class _Kept:
+    target: Target
+    # None once it is deleted.
+    resource: CustomObject | None
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+    next_heartbeat: float = 0.0
+    dialing: tuple[str, str] | None = None
+    dialer: asyncio.Task[None] | None = None
+
+
+class Keeper:
+    def __init__(
+        self,
+        client: Client,
+        scheduler: ProxyScheduler,
+        hello: wire.Hello,
+        namespace: str,
+        tasks: asyncio.TaskGroup,
+    ) -> None:
+        self._client = client
+        self._scheduler = scheduler
+        self._fleet = scheduler.fleet
+        self._hello = hello
+        self._namespace = namespace
+        self._tasks = tasks
+        self._kept: dict[str, _Kept] = {}
+        self._nodes: dict[str, Node] = {}
+        self._started = asyncio.Event()
+
+    async def start(self) -> None:
+        """Call only once the pods are known, since a node without pods may be deleted."""
+        for kind in (kinds.CLUSTER_TARGET, kinds.TARGET):
+            changed, removed = self._target_changed, self._target_removed
+            watch = Watch(self._client, kind.path(), decode_custom_object, changed, removed)
+            await start_watch(self._tasks, watch)
+        nodes = Watch(
+            self._client,
+            resource_path("nodes"),
+            decode_node,
+            self._node_changed,
+            self._node_removed,
+            selectors={"labelSelector": VIRTUAL_NODE},
+        )
+        await start_watch(self._tasks, nodes)
+        self._started.set()
+
+    def _target_changed(self, resource: CustomObject) -> None:
+        kept = self._keep(self._fleet.update(resource))
+        kept.resource = resource
+        kept.changed.set()
+
+    def _target_removed(self, uid: str, last: CustomObject | None) -> None:
+        for kept in self._kept.values():
+            if kept.resource and kept.resource.metadata.uid == uid:
+                kept.resource = None
+                self._fleet.delete(kept.target)
+                kept.changed.set()
+
+    def _node_changed(self, node: Node) -> None:
+        name = node.metadata.name
+        if (key := key_of_node(name)) is None or node.metadata.deletion_timestamp:
+            return
+        self._nodes[name] = node
+        # A node without a Target is left from one that was deleted while the proxy was down.
+        kept = self._kept.get(key) or self._keep(self._fleet.add_deleted(key))
+        self._fleet.set_node(kept.target, "", node.spec.unschedulable)
+        if not node.ready:
+            kept.next_heartbeat = 0.0
+        kept.changed.set()
+
+    def _node_removed(self, uid: str, last: Node | None) -> None:
+        for name in [name for name, node in self._nodes.items() if node.metadata.uid == uid]:
+            del self._nodes[name]
+            if kept := self._kept.get(key_of_node(name) or ""):
+                self._fleet.set_node(kept.target, "its virtual node is being created")
+                kept.next_heartbeat = 0.0
+                kept.changed.set()
+
+    def _keep(self, target: Target) -> _Kept:
+        if target.key not in self._kept:
+            self._kept[target.key] = _Kept(target, None)
+            self._tasks.create_task(self._tend(self._kept[target.key]))
+        return self._kept[target.key]
+
+    async def _tend(self, kept: _Kept) -> None:
+        await self._started.wait()
+        target = kept.target
+        while True:
+            kept.changed.clear()
+            pause = _RETRY_SECONDS if target.deleted else HEARTBEAT_SECONDS
+            try:
+                await self._redial_if_edited(kept)
+                if self._unused(kept):
+                    await self._delete_node(target)
+                    if self._unused(kept):
+                        break
+                await self._heartbeat(kept)
+                await self._write_status(kept)
+                pause = min(pause, kept.next_heartbeat - time.monotonic())
+            except ApiError as error:
+                log.warning("target %s: %s", target.key, error)
+                pause = _RETRY_SECONDS
+            with suppress(TimeoutError):
+                await asyncio.wait_for(kept.changed.wait(), max(pause, 0.01))
+        del self._kept[target.key]
+        self._fleet.forget(target)
+        if kept.dialer:
+            kept.dialer.cancel()
+
+    def _unused(self, kept: _Kept) -> bool:
+        # Pods whose node is gone get collected, so a deleted target's node outlives its pods.
+        target = kept.target
+        return not kept.resource and target.key not in self._scheduler.pods.roster.targets_in_use()
+
+    async def _redial_if_edited(self, kept: _Kept) -> None:
+        spec = kept.target.spec
+        if spec and kept.dialing != (spec.endpoint, spec.credentials_secret):
+            kept.dialing = (spec.endpoint, spec.credentials_secret)
+            if kept.dialer:
+                kept.dialer.cancel()
+                await asyncio.wait([kept.dialer])
+            kept.dialer = self._tasks.create_task(self._dialer(kept, spec).run())
+
+    def _dialer(self, kept: _Kept, spec: TargetSpec) -> Dialer:
+        target = kept.target
+        hello = wire.Hello(target=target.key)
+        hello.MergeFrom(self._hello)
+        namespace = target.namespace or self._namespace
+        return Dialer(
+            self._client, self._scheduler, target, spec, namespace, hello, kept.changed.set
+        )
+
+    async def _heartbeat(self, kept: _Kept) -> None:
+        if time.monotonic() >= kept.next_heartbeat:
+            kept.next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+            name = virtual_node_name(kept.target.key)
+            try:
+                await keep_ready(self._client, name, self._nodes.get(name))
+            except VirtualNodeError as error:
+                self._fleet.set_node(kept.target, str(error))
+
+    async def _delete_node(self, target: Target) -> None:
+        if node := self._nodes.get(virtual_node_name(target.key)):
+            request = delete(resource_path("nodes", name=node.metadata.name), node.metadata.uid)
+            reply = await self._client.send(request)
+            if not reply.ok and reply.code not in (404, 409):
+                raise ApiError(request, reply)
+
+    async def _write_status(self, kept: _Kept) -> None:
+        if not (resource := kept.resource):
+            return
+        target = kept.target
+        status = status_of(target, resource.status, timestamp(time.time()))
+        if status != resource.status:
+            kind = kinds.TARGET if target.namespace else kinds.CLUSTER_TARGET
+            path = kind.path(target.namespace, target.name, "status")
+            change = [{"op": "add", "path": "/status", "value": status}]
+            await self._client.call(Request("PATCH", path, change, "application/json-patch+json"))

@@ -1,0 +1,9 @@
+"""The proxy's plugins, which order pods and judge targets."""
+
+from berth.api.names import PROXY_SCHEDULER
+from berth.framework.assembly import Registry
+from proxy.plugins.binder import Proxy
+from proxy.plugins.priority_sort import PrioritySort
+from proxy.plugins.target_filters import TargetCordon, TargetNames
+
+REGISTRY = Registry(PROXY_SCHEDULER, [PrioritySort, TargetNames, TargetCordon, Proxy])

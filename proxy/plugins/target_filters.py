@@ -1,0 +1,30 @@
+"""Which targets a pod may be offered to."""
+
+import numpy as np
+
+from berth.api.names import TARGETS
+from berth.framework.listers import TargetLister
+from berth.framework.plugin import Plugin
+from berth.framework.verdicts import SKIP, Refusal, Skip, Veto
+from berth.kube.objects import Pod
+from proxy.core.wishes import read_wishes
+
+
+class TargetNames(Plugin[TargetLister]):
+    name = "TargetNames"
+
+    def pre_filter(self, pod: Pod) -> frozenset[str] | Refusal | Skip:
+        wishes = read_wishes(pod.metadata.annotations)
+        return wishes if isinstance(wishes, Refusal) else wishes.targets or SKIP
+
+    def filter(self, pod: Pod, state: frozenset[str]) -> list[Veto]:
+        unnamed = np.array([target.name not in state for target in self.snapshot.targets], bool)
+        return [Veto(f"not in {TARGETS}", unnamed)]
+
+
+class TargetCordon(Plugin[TargetLister]):
+    name = "TargetCordon"
+
+    def filter(self, pod: Pod, state: None) -> list[Veto]:
+        cordoned = [target.cordoned for target in self.snapshot.targets]
+        return [Veto("its virtual node is cordoned", np.array(cordoned))] if any(cordoned) else []

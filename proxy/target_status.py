@@ -1,0 +1,40 @@
+"""The status of a Target or ClusterTarget."""
+
+import math
+from collections.abc import Mapping
+
+from berth.kube.objects import Json, with_condition
+from berth.kube.quantity import format_amount
+from proxy.core.fleet import Target, virtual_node_name
+
+
+def status_of(target: Target, old: Json, now: str) -> Json:
+    reason = "Connected"
+    if target.spec_problem:
+        reason = "InvalidSpec"
+    elif not target.link:
+        reason = "NoLink"
+    elif target.node_problem:
+        reason = "NoVirtualNode"
+    ready = {
+        "type": "Ready",
+        "status": "False" if target.problem else "True",
+        "reason": reason,
+        "message": target.problem or "connected",
+    }
+    status: Json = {
+        "conditions": list(with_condition(tuple(old.get("conditions", ())), ready, now)),
+        "virtualNode": virtual_node_name(target.key),
+    }
+    if target.link and target.capacity is not None:
+        status |= {
+            "clusterName": target.link.welcome.cluster_name,
+            "nodes": target.capacity.nodes,
+            "allocatable": _quantities(target.capacity.allocatable),
+            "free": _quantities(target.capacity.free),
+        }
+    return status
+
+
+def _quantities(totals: Mapping[str, float]) -> dict[str, str]:
+    return {name: format_amount(name, n) for name, n in totals.items() if math.isfinite(n)}
