@@ -1,0 +1,1 @@
+"""The command line: the sandbox, the demo and the benchmark."""

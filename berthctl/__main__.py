@@ -1,0 +1,101 @@
+"""The command `berthctl`. Each command imports what it needs, so that `--help` is quick."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from berth.errors import UserError, plain_errors
+
+app = typer.Typer(
+    no_args_is_help=True, pretty_exceptions_enable=False, help="Try and measure Berth."
+)
+sandbox = typer.Typer(
+    no_args_is_help=True, help="Real clusters on this machine, with Berth in them."
+)
+app.add_typer(sandbox, name="sandbox")
+
+Dir = Annotated[Path, typer.Option("--dir", help="The sandbox's folder.", show_default=False)]
+
+
+@app.callback()
+def _check_extra() -> None:
+    with plain_errors():
+        if not (find_spec("rattler") and find_spec("psutil")):
+            raise UserError("this command needs the extra: install berth-scheduler[sandbox]")
+
+
+@sandbox.command()
+def up(
+    folder: Dir,
+    targets: Annotated[int, typer.Option(min=1, max=20, help="Target clusters.")] = 2,
+    nodes: Annotated[int, typer.Option(min=0, max=10_000, help="Nodes in each target.")] = 3,
+    kubelet: Annotated[bool, typer.Option(help="Simulate running the pods.")] = True,
+) -> None:
+    """Start a source and its targets, and return once pods can be placed."""
+    from berthctl import terminal
+    from berthctl.sandbox import bring_up
+    from berthctl.sandbox.processes import Folder
+
+    place, progress = Folder(folder), terminal.progress_printer()
+    terminal.run(bring_up.up(place, bring_up.Plan.uniform(targets, nodes, kubelet), progress))
+    progress("Ready")
+    print(bring_up.shell_exports(place))
+
+
+@sandbox.command()
+def start(name: Annotated[str, typer.Argument(help="Such as proxy.")], folder: Dir) -> None:
+    """Start one ended process again, with this command's environment."""
+    from berthctl import terminal
+    from berthctl.sandbox import bring_up
+    from berthctl.sandbox.processes import Folder
+
+    terminal.run(bring_up.start_again(Folder(folder), name))
+
+
+@sandbox.command()
+def down(folder: Dir) -> None:
+    """End everything that the sandbox started. Its logs stay."""
+    from berthctl.sandbox.processes import Folder
+
+    with plain_errors():
+        Folder(folder).down()
+
+
+@app.command()
+def demo() -> None:
+    """Run a Deployment and a Job across three clusters, then clean up."""
+    from berthctl import terminal
+    from berthctl.demo import run_demo
+
+    terminal.run(run_demo(terminal.progress_printer()))
+
+
+@app.command()
+def bench(
+    nodes: Annotated[int, typer.Option(min=2, max=50_000, help="Nodes in all.")] = 100,
+    pods: Annotated[int, typer.Option(min=1, max=500_000, help="Pods in the burst.")] = 3000,
+    seed: Annotated[int, typer.Option(help="Picks the pods' sizes.")] = 1,
+    trace: Annotated[
+        Path | None, typer.Option(help="Take nodes and pods from the CSV files in this folder.")
+    ] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(help="berth, lifted or shipped. May be repeated.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Put one load through Berth and through kube-scheduler, and compare them."""
+    from berthctl import terminal
+    from berthctl.bench import contest, report, workloads
+
+    with plain_errors():
+        load = workloads.read_trace(trace) if trace else workloads.synthetic(nodes, pods, seed)
+    results = terminal.run(contest.run(load, only, terminal.progress_printer()))
+    (report.print_json if as_json else report.print_tables)(load, results)
+    if any(result.audit.faults for result in results):
+        raise typer.Exit(1)
+
+
+if __name__ == "__main__":
+    app()

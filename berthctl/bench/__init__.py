@@ -1,0 +1,1 @@
+"""One load through Berth and through kube-scheduler, side by side."""

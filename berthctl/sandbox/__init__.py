@@ -1,0 +1,1 @@
+"""Real control planes and real Berth daemons on loopback, with simulated kubelets."""

@@ -1,0 +1,215 @@
+"""Brings a sandbox up, or one of its processes back."""
+
+import asyncio
+import shlex
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from berth.api import kinds
+from berth.kube.calls import Request, resource_path
+from berth.kube.client import Client, connect
+from berth.kube.objects import Json, find_condition
+from berthctl.objects import create_all, until
+from berthctl.sandbox import install
+from berthctl.sandbox.control_plane import LOOPBACK, SOURCE, Cluster, write_kubeconfig
+from berthctl.sandbox.nodes import node_manifest
+from berthctl.sandbox.processes import Folder
+from berthctl.sandbox.programs import ensure_programs
+
+Progress = Callable[[str], None]
+
+# What each of Berth's own processes logs once it is at work.
+_READY_LINES = {"proxy": b"scheduling for", "candidate": b"listening on", "kubelet": b"simulating"}
+
+
+@dataclass(frozen=True)
+class Plan:
+    # The Nodes of each cluster. The first is the source.
+    nodes: Mapping[str, Sequence[Json]]
+    run_pods: bool = True
+    # The benchmark leaves these out.
+    berth: bool = True
+    controllers: bool = True
+
+    @classmethod
+    def uniform(cls, targets: int, nodes: int, run_pods: bool = True) -> "Plan":
+        names = [f"target-{number}" for number in range(1, targets + 1)]
+        filled = {t: [node_manifest(f"node-{n}") for n in range(1, nodes + 1)] for t in names}
+        return cls({SOURCE: [], **filled}, run_pods)
+
+
+async def up(folder: Folder, plan: Plan, progress: Progress) -> dict[str, Cluster]:
+    """Returns once pods can be placed. If it fails or is cancelled, nothing is left running."""
+    folder.prepare()
+    try:
+        programs = await ensure_programs(progress)
+        folder.programs.mkdir()
+        for client in ("kubectl", "helm"):
+            (folder.programs / client).symlink_to(programs / client)
+        clusters = {name: Cluster(name, folder, programs) for name in plan.nodes}
+        write_kubeconfig(folder.kubeconfig, clusters.values(), "admin")
+        async with admin_clients(folder, list(clusters)) as clients:
+            await _BringUp(folder, plan, programs, clusters, clients).run(progress)
+    except BaseException:
+        folder.down()
+        raise
+    return clusters
+
+
+def shell_exports(folder: Folder) -> str:
+    """Points a shell at the sandbox, and at the kubectl and helm that match it."""
+    kubeconfig, programs = (shlex.quote(str(p)) for p in (folder.kubeconfig, folder.programs))
+    return f'export KUBECONFIG={kubeconfig} PATH={programs}:"$PATH"'
+
+
+@asynccontextmanager
+async def temporary(
+    plan: Plan, progress: Progress
+) -> AsyncIterator[tuple[Folder, dict[str, Cluster]]]:
+    with TemporaryDirectory(prefix="berth-") as path:
+        folder = Folder(Path(path))
+        clusters = await up(folder, plan, progress)
+        try:
+            yield folder, clusters
+        finally:
+            folder.down()
+
+
+@asynccontextmanager
+async def admin_clients(folder: Folder, names: Sequence[str]) -> AsyncIterator[dict[str, Client]]:
+    async with AsyncExitStack() as stack:
+        yield {
+            name: await stack.enter_async_context(connect("berthctl", folder.kubeconfig, name))
+            for name in names
+        }
+
+
+async def start_again(
+    folder: Folder, name: str, environment: Mapping[str, str] | None = None
+) -> None:
+    """Returns once the process is at work."""
+    log = folder.log(name)
+    logged = log.stat().st_size if log.exists() else 0
+    folder.start(name, environment)
+    try:
+        await _until_at_work(folder, name, logged)
+        if name.startswith("apiserver-"):
+            async with connect("berthctl", folder.kubeconfig, name.partition("-")[2]) as client:
+                await _while_alive(folder, [name], name, lambda: _answers(client, "/readyz"))
+    except BaseException:
+        folder.kill(name)
+        raise
+
+
+@dataclass
+class _BringUp:
+    folder: Folder
+    plan: Plan
+    programs: Path
+    clusters: dict[str, Cluster]
+    clients: dict[str, Client]
+
+    async def run(self, progress: Progress) -> None:
+        progress(f"Starting the control planes of {', '.join(self.clusters)}")
+        await self._for_each_cluster(self._start_api)
+        progress("Adding nodes" + (" and installing the charts" if self.plan.berth else ""))
+        await self._for_each_cluster(self._fill)
+        if self.plan.berth:
+            progress("Starting the proxy and the candidates")
+            await self._start_berth()
+        for name in self.folder.names():
+            await _until_at_work(self.folder, name)
+        if self.plan.controllers:
+            await self._for_each_cluster(self._await_controllers)
+
+    async def _for_each_cluster(self, step: Callable[[Cluster, Client], Awaitable[None]]) -> None:
+        async def run(name: str) -> None:
+            await step(self.clusters[name], self.clients[name])
+
+        async with asyncio.TaskGroup() as tasks:
+            for name in self.clusters:
+                tasks.create_task(run(name))
+
+    async def _start_api(self, cluster: Cluster, client: Client) -> None:
+        cluster.start_api()
+        for path in ("/readyz", resource_path("namespaces", name="default")):
+            await self._until(f"the API server of {cluster.name}", partial(_answers, client, path))
+
+    async def _fill(self, cluster: Cluster, client: Client) -> None:
+        account = {"name": "default", "namespace": "default"}
+        await create_all(
+            client, [{"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account}]
+        )
+        await create_all(client, self.plan.nodes[cluster.name])
+        if self.plan.berth:
+            chart = "berth-proxy" if cluster.name == SOURCE else "berth-candidate"
+            await install.install_chart(self.programs, cluster, client, chart)
+        # After the CRDs, which the garbage collector would otherwise take a while to notice.
+        if self.plan.controllers:
+            cluster.start_controller_manager()
+            cluster.start_scheduler()
+            cluster.start_kubelet(run_pods=self.plan.run_pods)
+
+    async def _start_berth(self) -> None:
+        source = self.clients[SOURCE]
+        await install.start_proxy(self.folder, self.clusters[SOURCE], source)
+        links = [
+            await install.start_candidate(self.folder, cluster, self.clients[name])
+            for name, cluster in self.clusters.items()
+            if name != SOURCE
+        ]
+        for name in self.folder.names():
+            await _until_at_work(self.folder, name)
+        for objects in zip(*links, strict=True):
+            await create_all(source, objects)
+
+        async def linked() -> bool:
+            targets = (await source.call(Request("GET", kinds.CLUSTER_TARGET.path())))["items"]
+            statuses = [target.get("status", {}) for target in targets]
+            return all(
+                "nodes" in s and find_condition(s["conditions"], "Ready")["status"] == "True"
+                for s in statuses
+            )
+
+        await self._until("the links to the targets", linked)
+
+    async def _await_controllers(self, cluster: Cluster, client: Client) -> None:
+        path = resource_path("configmaps", "default", "kube-root-ca.crt")
+        await self._until(f"the controllers of {cluster.name}", lambda: _answers(client, path))
+
+    async def _until(self, what: str, check: Callable[[], Awaitable[object]]) -> None:
+        await _while_alive(self.folder, self.folder.names(), what, check)
+
+
+async def _while_alive(
+    folder: Folder, names: Sequence[str], what: str, check: Callable[[], Awaitable[object]]
+) -> None:
+    async def checked() -> object:
+        for name in names:
+            folder.check_alive(name)
+        return await check()
+
+    await until(f"{what} (see the logs in {folder.path})", checked)
+
+
+async def _answers(client: Client, path: str) -> bool:
+    return (await client.send(Request("GET", path))).ok
+
+
+async def _until_at_work(folder: Folder, name: str, log_offset: int = 0) -> None:
+    async def at_work() -> bool:
+        if line := _READY_LINES.get(name.partition("-")[0]):
+            return line in folder.log(name).read_bytes()[log_offset:]
+        if port := folder.port(name):
+            try:
+                _, writer = await asyncio.open_connection(LOOPBACK, port)
+            except OSError:
+                return False
+            writer.close()
+        return True
+
+    await _while_alive(folder, [name], name, at_work)

@@ -1,0 +1,58 @@
+"""Installs Kubernetes' own programs from conda-forge into the user's cache."""
+
+import asyncio
+import fcntl
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from berth.errors import UserError, plain_errors
+
+KUBERNETES_VERSION = "1.34.3"
+_SETS = {
+    f"kubernetes-{KUBERNETES_VERSION}": [
+        f"kubernetes-server=={KUBERNETES_VERSION}",
+        f"kubernetes-client=={KUBERNETES_VERSION}",
+        "kubernetes-helm>=3.17",
+        "etcd>=3.4.16",
+    ],
+    "buf": ["buf>=1.47"],
+}
+_INSTALL_SECONDS = 900
+
+
+async def ensure_programs(
+    progress: Callable[[str], None], name: str = f"kubernetes-{KUBERNETES_VERSION}"
+) -> Path:
+    """The folder that holds the programs."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "berth"
+    prefix = cache / name
+    complete = prefix / ".complete"
+    if not complete.exists():
+        progress(f"Downloading {name} into {cache} (once)")
+        try:
+            cache.mkdir(parents=True, exist_ok=True)
+            with (cache / f"{name}.lock").open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                await asyncio.wait_for(_install(_SETS[name], prefix), _INSTALL_SECONDS)
+                complete.touch()
+        # rattler's exceptions share no base class.
+        except Exception as error:
+            raise UserError(f"cannot install {name} into {cache}: {error!r}") from error
+    return prefix / "bin"
+
+
+async def _install(specs: list[str], prefix: Path) -> None:
+    from rattler import VirtualPackage, install, solve
+
+    records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
+    await install(records, prefix, show_progress=False)
+
+
+if __name__ == "__main__":
+    with plain_errors():
+        folder = asyncio.run(
+            ensure_programs(lambda text: print(text, file=sys.stderr), sys.argv[1])
+        )
+        print(folder / sys.argv[1])
