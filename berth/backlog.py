@@ -8,7 +8,7 @@ from berth.kube.calls import Api
 
 # Long enough for most chores to become needless, as a status write is once the kubelet reports.
 DELAY = 0.25
-OVERDUE = 10.0
+OVERDUE = 30.0
 _TICK = 0.02
 _PER_TICK = 32
 

@@ -63,7 +63,7 @@ class _Stream:
     def __init__(self, scheduler: CandidateScheduler, context: Context) -> None:
         self._scheduler = scheduler
         self._context = context
-        self._outbox: Outbox[wire.CandidateMessage] = Outbox()
+        self._outbox: Outbox[wire.CandidateMessage] = Outbox(scheduler.pods_in_hand)
         self._ended: asyncio.Future[tuple[EndCode, str]] = asyncio.Future()
 
     async def run(self, batches: AsyncIterator[wire.ProxyBatch]) -> None:
@@ -95,6 +95,8 @@ class _Stream:
                             send = self._outbox.send
                             session = self._scheduler.open(source, message.hello, send, self._end)
                             hello_deadline.reschedule(None)
+                    # The answers to a batch are a batch already, and the proxy's grace is running.
+                    self._outbox.hurry()
         except TimeoutError:
             raise StreamRefusedError("FAILED_PRECONDITION", "no Hello came") from None
         finally:

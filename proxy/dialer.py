@@ -84,7 +84,7 @@ class Dialer:
         return grpc.ssl_channel_credentials(ca, key, certificate)
 
     async def _stream(self, credentials: grpc.ChannelCredentials) -> None:
-        outbox: Outbox[wire.ProxyMessage] = Outbox()
+        outbox: Outbox[wire.ProxyMessage] = Outbox(self.scheduler.pods_in_hand)
         outbox.send(wire.ProxyMessage(hello=self.hello))
         # A pool of its own, or a new channel would inherit the last one's backoff.
         options = [*transport.OPTIONS, ("grpc.use_local_subchannel_pool", 1)]

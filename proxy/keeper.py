@@ -10,7 +10,7 @@ from berth.api import kinds
 from berth.api.kinds import TargetSpec
 from berth.api.names import VIRTUAL_NODE
 from berth.clock import timestamp
-from berth.kube.calls import Request, delete, resource_path
+from berth.kube.calls import delete, patch, resource_path
 from berth.kube.client import ApiError, Client
 from berth.kube.heartbeat import HEARTBEAT_SECONDS
 from berth.kube.objects import CustomObject, Node, decode_custom_object, decode_node
@@ -185,4 +185,4 @@ class Keeper:
             kind = kinds.TARGET if target.namespace else kinds.CLUSTER_TARGET
             path = kind.path(target.namespace, target.name, "status")
             change = [{"op": "add", "path": "/status", "value": status}]
-            await self._client.call(Request("PATCH", path, change, "application/json-patch+json"))
+            await self._client.call(patch(path, change, "application/json-patch+json"))

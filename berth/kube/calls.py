@@ -88,8 +88,9 @@ def _segment(text: str) -> str:
     return quote(text, safe="") if text.strip(".") else text.replace(".", "%252E")
 
 
-def patch(path: str, body: object) -> Request:
-    return Request("PATCH", path, body, MERGE_PATCH)
+def patch(path: str, body: object, kind: str = MERGE_PATCH) -> Request:
+    # The default check for unknown fields makes the server parse the object once more.
+    return Request("PATCH", path, body, kind, "fieldValidation=Ignore")
 
 
 def delete(path: str, uid: str, grace_seconds: int | None = None) -> Request:

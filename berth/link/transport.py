@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 from google.protobuf.message import Message
@@ -24,6 +25,8 @@ OPTIONS = [
     ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
 ]
 
+# A batch costs each side more CPU than dozens of the messages in it.
+_GATHER_PER_POD, _GATHER_AT_MOST = 0.004, 0.05
 _BATCH_BYTES = 2**20
 # Holds the inventory of 100,000 delegates.
 MAX_UNSENT_BYTES = 256 * 2**20
@@ -36,9 +39,11 @@ class OutboxFullError(Exception):
 
 
 class Outbox(Generic[M]):
-    """A lone message leaves at once. Those that gather while one is being sent leave together."""
+    """Messages leave at once, or gather for a moment if the sender has many pods in hand."""
 
-    def __init__(self) -> None:
+    def __init__(self, pods_in_hand: Callable[[], int]) -> None:
+        self._pods_in_hand = pods_in_hand
+        self._hurried = asyncio.Event()
         self.overflowed = asyncio.Event()
         self._unsent: deque[tuple[M, int]] = deque()
         self._bytes = 0
@@ -54,9 +59,19 @@ class Outbox(Generic[M]):
             self._bytes += size
             self._filled.set()
 
+    def hurry(self) -> None:
+        """Ends the gathering of what is unsent."""
+        if self._unsent:
+            self._hurried.set()
+
     async def batches(self) -> AsyncIterator[list[M]]:
         while True:
             await self._filled.wait()
+            pause = min(_GATHER_AT_MOST, (self._pods_in_hand() - 2) * _GATHER_PER_POD)
+            if pause > 0 and self._bytes < _BATCH_BYTES:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._hurried.wait(), pause)
+            self._hurried.clear()
             batch: list[M] = []
             rest = self._bytes - _BATCH_BYTES
             while self._unsent and self._bytes > rest:

@@ -1,6 +1,7 @@
 """Runs the load once per contender, each on three fresh control planes."""
 
 import asyncio
+import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -58,6 +59,9 @@ class Result:
 async def run(load: Workload, only: Sequence[str] | None, progress: Progress) -> list[Result]:
     if unknown := set(only or ()) - CONTENDERS.keys():
         raise UserError(f"--only: {min(unknown)!r} is not one of {', '.join(CONTENDERS)}")
+    # Inherited by every process of every contender. They share a few cores, and would otherwise
+    # preempt each other on each message.
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     return [await _contend(name, load, progress) for name in CONTENDERS if not only or name in only]
 
 

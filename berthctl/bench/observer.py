@@ -76,8 +76,7 @@ class Observer:
         elif node:
             self._bound.add(name)
         elif find_condition(pod.status.conditions, "PodScheduled").get("status") == "False":
-            if name not in self.placed_at:
-                self.refused.add(name)
+            self.refused.add(name)
         if node and (cluster != SOURCE) == self._delegated:
             self.homes.setdefault(name, {})[pod.metadata.uid] = (cluster, node)
         if name in self._bound and name in self.homes:

@@ -28,7 +28,7 @@ _given_ports: set[int] = set()
 
 
 def free_port() -> int:
-    """Below the ephemeral range, so that no outgoing connection takes it while its owner is down."""
+    """Below the ephemeral range, so that no connection takes it while its owner is down."""
     while True:
         port = random.randrange(12000, 32000)
         with socket.socket() as probe:
@@ -158,7 +158,9 @@ class Cluster:
 
     def _launch(self, role: str, program: str, flags: Json, port: int = 0) -> None:
         command = [str(self._programs / program), *(f"--{k}={v}" for k, v in flags.items())]
-        self._folder.launch(f"{role}-{self.name}", command, port=port)
+        # Storage trades memory for CPU, which all the clusters of a sandbox have to share.
+        environment = {"GOGC": "400"} if role in ("etcd", "apiserver") else {}
+        self._folder.launch(f"{role}-{self.name}", command, environment, port)
 
 
 def write_kubeconfig(file: Path, clusters: Iterable[Cluster], user: str) -> None:

@@ -1,4 +1,4 @@
-"""What a kubelet would say of a pod: whether it is admitted, and its status when it runs or ends."""
+"""What a kubelet would say of a pod: whether it is admitted, and its status from then on."""
 
 import zlib
 from collections.abc import Collection

@@ -6,7 +6,7 @@ import msgspec
 
 from berth.api.names import HISTORY_FINALIZER
 from berth.framework.verdicts import Refusal
-from berth.kube.calls import STRATEGIC_PATCH, Request, delete
+from berth.kube.calls import STRATEGIC_PATCH, Request, delete, patch
 from berth.kube.objects import Meta, Pod, PodStatus
 from berth.link.refusals import to_wire
 from berth.link.v1 import link_pb2 as wire
@@ -67,7 +67,7 @@ class Delegate:
                 return delete(self.identity.path, meta.uid, grace)
         if (self.settle_wanted or wish is not None) and HISTORY_FINALIZER in meta.finalizers:
             change = {"uid": meta.uid, "$deleteFromPrimitiveList/finalizers": [HISTORY_FINALIZER]}
-            return Request("PATCH", self.identity.path, {"metadata": change}, STRATEGIC_PATCH)
+            return patch(self.identity.path, {"metadata": change}, STRATEGIC_PATCH)
         return None
 
     def report(self) -> wire.CandidateMessage:

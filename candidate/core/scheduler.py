@@ -125,7 +125,7 @@ class CandidateScheduler:
             return
         match message.WhichOneof("kind"):
             case "offer":
-                self._reservations.offer(session, message.offer, self.anchor_uid, self._busy())
+                self._reservations.offer(session, message.offer, self.anchor_uid, self._obstacle())
             case "release":
                 self._reservations.release(session, message.release)
             case "commit":
@@ -141,6 +141,9 @@ class CandidateScheduler:
             case "forget_template":
                 self._waitlist.forget(session, message.forget_template)
 
+    def pods_in_hand(self) -> int:
+        return self._api.pending
+
     def _commit(self, session: Session, attempt: wire.Attempt) -> None:
         outcome = self._reservations.use(session, attempt)
         if isinstance(outcome, Reserved):
@@ -148,7 +151,7 @@ class CandidateScheduler:
         elif outcome:
             session.send(absence(*outcome))
 
-    def _busy(self) -> str:
+    def _obstacle(self) -> str:
         if not self.anchor_uid:
             return "the Anchor that owns delegates is missing or being deleted"
         return "the API server is behind" if self._api.pending > MAX_PENDING_CALLS else ""

@@ -21,7 +21,7 @@ from proxy.core.offering import Offering
 from proxy.core.strays import Strays
 
 # With more pods than this in flight, chores wait.
-_QUIET_IN_FLIGHT = 4
+_QUIET_PODS = 4
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,12 @@ class ProxyScheduler:
                 plan.build(handle), wait, args.grace_duration_seconds
             )
         self._offering = Offering(clock, self.fleet, profiles, settings.backoff_range)
-        backlog.busy = lambda: self._offering.in_flight > _QUIET_IN_FLIGHT
+        backlog.busy = lambda: self.pods_in_hand() > _QUIET_PODS
         self.pods = Lifecycle(clock, api, backlog, events, self.fleet, self._offering, profiles)
         self._strays = Strays(clock, api)
+
+    def pods_in_hand(self) -> int:
+        return self._offering.in_flight
 
     def link_opened(self, target: Target, link: Link, inventory: list[wire.Report]) -> None:
         target.link = link

@@ -7,7 +7,7 @@ computed from, so none lands late, or on top of a change that the proxy has not 
 import msgspec
 
 from berth.api.names import CHOICE, PLACED_ON, PLACING_FINALIZER
-from berth.kube.calls import Request, delete, patch
+from berth.kube.calls import STRATEGIC_PATCH, Request, delete, patch
 from berth.kube.objects import Json, PodStatus, find_condition, with_condition
 from proxy.core import tolerations
 from proxy.core.pods import Choice, SourcePod
@@ -27,12 +27,9 @@ def record(pod: SourcePod, pick: Pick) -> tuple[Choice, Request]:
         lifted,
     )
     marks = {CHOICE: _encode(choice), PLACED_ON: "" if pod.view.spec.node_name else None}
-    metadata = _this_version(pod) | {
-        "annotations": marks,
-        "finalizers": [*_other_finalizers(pod), PLACING_FINALIZER],
-    }
+    metadata = _this_version(pod) | {"annotations": marks, "finalizers": [PLACING_FINALIZER]}
     body = {"metadata": metadata, "spec": {"tolerations": lifted_tolerations}}
-    return choice, patch(pod.path(), body)
+    return choice, patch(pod.path(), body, STRATEGIC_PATCH)
 
 
 def binding(pod: SourcePod, virtual_node: str, placed_on: str) -> Json:
@@ -110,9 +107,6 @@ def _this_version(pod: SourcePod) -> Json:
     return {"uid": pod.metadata.uid, "resourceVersion": pod.metadata.resource_version}
 
 
-def _other_finalizers(pod: SourcePod) -> list[str]:
-    return [name for name in pod.metadata.finalizers if name != PLACING_FINALIZER]
-
-
 def _without_finalizer(pod: SourcePod) -> Json:
-    return _this_version(pod) | {"finalizers": _other_finalizers(pod)}
+    others = [name for name in pod.metadata.finalizers if name != PLACING_FINALIZER]
+    return _this_version(pod) | {"finalizers": others}

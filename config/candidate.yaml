@@ -1,0 +1,31 @@
+# For `berth-candidate --config`. Every value here is the default.
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+
+profiles:
+  # An offer uses the profile named as its pod's schedulerName in the source, or else the first.
+  - schedulerName: berth-candidate
+    plugins:
+      # These are on unless disabled. Without one of the filters, a pod can be put on a node that
+      # the cluster's own scheduler would refuse.
+      multiPoint:
+        enabled:
+          - name: Candidate # refuses what cannot be judged, and creates the delegate
+          - name: NodeUnschedulable
+          - name: TaintToleration
+            weight: 3
+          - name: NodeAffinity
+            weight: 2
+          - name: NodePorts
+          - name: NodeResourcesFit
+            weight: 1
+          - name: InterPodAffinity
+    pluginConfig:
+      - name: Candidate
+        args:
+          kind: CandidateArgs
+          # How long a reserved node is held for the proxy's verdict. Lower it to free room sooner
+          # when a source hangs; raise it for sources that are slow to decide. BERTH_PRE_BIND_WAIT
+          # and a Source's spec.preBindWait go before it, in rising order. A pod's
+          # berth.dev/pre-bind-wait can only shorten the result.
+          preBindWaitDurationSeconds: 30

@@ -1,0 +1,116 @@
+"""The extension points, through a plugin that has them all."""
+
+import numpy as np
+import pytest
+
+from berth.framework.assembly import Registry, plan_profiles
+from berth.framework.permits import WaitingRoom
+from berth.framework.plugin import Cycle, Handle, Plugin
+from berth.framework.verdicts import SKIP, Hold, Refusal, Veto
+from berth.settings.config import CONFIG_VERSION, Configuration
+from tests.support.builders import pod
+from tests.support.virtual_time import VirtualClock
+
+ALL = np.ones(3, bool)
+
+
+class First(Plugin):
+    name = "First"
+
+    def filter(self, pod, state):
+        return [Veto("first", np.array([True, False, False]))]
+
+    def score(self, cycle, state):
+        return np.array([100.0, 40, 10])
+
+    def bind(self, cycle):
+        return "bound by First"
+
+
+class Second(Plugin):
+    name = "Second"
+    verdict = None
+
+    def pre_filter(self, pod):
+        return {"skip": SKIP, "refuse": Refusal("never")}.get(pod.metadata.name, "state")
+
+    def filter(self, pod, state):
+        return [Veto(f"second with {state}", np.array([True, pod.metadata.name == "full", False]))]
+
+    def post_filter(self, pod, refusal):
+        return Refusal(refusal.reason + "!")
+
+    def score(self, cycle, state):
+        return np.array([0.0, 0, 20])
+
+    def reserve(self, cycle):
+        cycle.notes["reserved"] = True
+
+    def unreserve(self, cycle):
+        cycle.notes["reserved"] = False
+
+    def permit(self, cycle):
+        return self.verdict
+
+
+def build(clock=None, **plugins):
+    document = {"apiVersion": CONFIG_VERSION, "kind": "KubeSchedulerConfiguration"}
+    configuration = Configuration.model_validate(document | {"profiles": [{"plugins": plugins}]})
+    (plan,) = plan_profiles(configuration, Registry("test", [First, Second]))
+    return plan.build(Handle(None, None, None, WaitingRoom(clock or VirtualClock())))
+
+
+def test_only_the_first_plugin_against_a_row_is_heard():
+    profile = build()
+    filtered = profile.filter(profile.prepare(pod("full")), ALL)
+    assert filtered.feasible.tolist() == [False, False, True]
+    causes = [
+        (reason, rows.tolist().index(True), rows.sum()) for reason, rows in filtered.causes(ALL)
+    ]
+    assert causes == [("first", 0, 1), ("second with state", 1, 1)]
+
+
+def test_pre_filter_may_skip_or_refuse_and_post_filter_may_reword():
+    profile = build()
+    assert len(profile.filter(profile.prepare(pod("skip")), ALL).vetoes) == 1
+    template = profile.prepare(pod("refuse"))
+    assert profile.post_filter(template, template.refusal) == Refusal("never!")
+
+
+@pytest.mark.parametrize(
+    ("plugins", "row", "absolute"),
+    [
+        ({}, 1, 20),
+        ({"score": {"enabled": [{"name": "second", "weight": 3}]}}, 2, 17.5),
+        ({"score": {"disabled": [{"name": "First"}]}}, 2, 20),
+    ],
+)
+def test_weights_decide_among_feasible_rows(plugins, row, absolute):
+    profile = build(**plugins)
+    ranking = profile.rank(Cycle("uid", profile.prepare(pod())), np.array([False, True, True]))
+    assert (ranking.totals.argmax(), ranking.absolute(row)) == (row, absolute)
+
+
+@pytest.mark.parametrize("ending", ["allow", "reject", "time out", "unreserve"])
+def test_held_pod_gets_at_most_one_outcome(ending):
+    clock, outcomes = VirtualClock(), []
+    profile = build(clock)
+    profile.plugins["permit"][0].verdict = Hold(5)
+    cycle = Cycle("uid", profile.prepare(pod()))
+    profile.approve(cycle, outcomes.append)
+    clock.advance(4)
+    assert not outcomes
+    {
+        "allow": lambda: profile.waiting.allow(cycle, "Second"),
+        "reject": lambda: profile.waiting.reject(cycle, "no"),
+        "time out": lambda: None,
+        "unreserve": lambda: profile.unreserve(cycle),
+    }[ending]()
+    clock.advance(60)
+    assert [outcome and outcome.reason for outcome in outcomes] == {
+        "allow": [None],
+        "reject": ["no"],
+        "time out": ["Second did not permit the pod within 5s"],
+        "unreserve": [],
+    }[ending]
+    assert cycle.notes["reserved"] == (ending != "unreserve")

@@ -1,0 +1,64 @@
+"""List and watch against a real API server."""
+
+import asyncio
+
+from berth.kube.calls import Request, resource_path
+from berth.kube.client import connect
+from berth.kube.objects import decode_custom_object
+from berth.kube.watch import PAGE_SIZE, Watch
+from berthctl.objects import create_all, until
+
+
+def test_pages_resumes_and_relists(sandbox):
+    source, namespace = sandbox.source, sandbox.source.namespace
+    path = resource_path("podtemplates", namespace)
+    known, lists = {}, []
+
+    def manifest(name):
+        template = {"spec": {"containers": [{"name": "main", "image": "busybox"}]}}
+        metadata = {"name": name, "namespace": namespace}
+        return {
+            "apiVersion": "v1",
+            "kind": "PodTemplate",
+            "metadata": metadata,
+            "template": template,
+        }
+
+    async def follow(watch, present, absent=()):
+        async def caught_up():
+            return present in known.values() and not set(absent) & set(known.values())
+
+        task = asyncio.create_task(watch.run())
+        await until("the watch", caught_up, 30)
+        task.cancel()
+
+    async def scenario():
+        async with connect("test", sandbox.folder.kubeconfig, "source") as client:
+            await create_all(client, (manifest(f"t{n}") for n in range(PAGE_SIZE + 5)))
+            watch = Watch(
+                client,
+                path,
+                decode_custom_object,
+                lambda item: known.update({item.metadata.uid: item.metadata.name}),
+                lambda uid, last: known.pop(uid),
+                relisting=lambda: lists.append(len(known)),
+            )
+            await follow(watch, "t0")
+            assert len(known) == PAGE_SIZE + 5
+
+            await create_all(client, [manifest("while-cut")])
+            await follow(watch, "while-cut")
+            assert len(lists) == 1
+
+            # A restarted server has forgotten these changes, and answers 410.
+            await client.call(Request("DELETE", f"{path}/t1"))
+            await create_all(client, [manifest("while-down")])
+            with sandbox.killed("apiserver-source"):
+                pass
+            await follow(watch, "while-down", absent=["t1"])
+            assert len(lists) == 2
+            assert len(known) == PAGE_SIZE + 6
+
+    asyncio.run(scenario())
+    assert source.get("podtemplates/t0")
+    sandbox.await_links()

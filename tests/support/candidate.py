@@ -1,0 +1,68 @@
+"""The candidate's deciding code on virtual time. Tests give the outcome of each API call."""
+
+import msgspec
+
+from berth.kube.calls import Reply
+from berth.kube.objects import CustomObject, Meta, Pod
+from berth.link.v1 import link_pb2 as wire
+from berth.link.version import PROTOCOL_VERSION
+from candidate.core.scheduler import CandidateScheduler
+from candidate.daemon import load_settings
+from tests.support.builders import pod_json
+from tests.support.virtual_time import RecordedCalls, VirtualClock
+
+
+class Bench:
+    def __init__(self, nodes, pods=(), config=None):
+        self.clock, self.api, self.sent = VirtualClock(), RecordedCalls(), []
+        settings = load_settings("target", "berth-system", config, {})
+        self.core = CandidateScheduler(settings, self.clock, self.api, "cluster", "this")
+        self.core.anchor_uid = "anchor"
+        self.core.grants.update(CustomObject(Meta("source", uid="s"), {"namespaces": ["*"]}))
+        for node in nodes:
+            self.core.snapshot.set_node(node)
+        for pod in pods:
+            self.core.ledger.pod_changed(pod)
+        self.connect()
+
+    def connect(self):
+        hello = wire.Hello(protocol_version=PROTOCOL_VERSION, cluster_uid="c", target="t")
+        self.session = self.core.open("source", hello, self.sent.append, lambda code, why: None)
+
+    def send(self, **kind):
+        self.core.receive(self.session, wire.ProxyMessage(**kind))
+
+    def heard(self, kind):
+        """The messages of this kind since the last call."""
+        found = [getattr(m, kind) for m in self.sent if m.WhichOneof("kind") == kind]
+        self.sent[:] = [m for m in self.sent if m.WhichOneof("kind") != kind]
+        return found
+
+    def offer(self, name="pod", number=1, avoid_nodes=(), **fields):
+        """Admission lets the pod through unchanged."""
+        template = pod_json(**{"schedulerName": "default-scheduler"} | fields)
+        attempt = wire.Attempt(pod_uid=name, number=number)
+        self.send(
+            offer=wire.Offer(
+                attempt=attempt,
+                namespace="default",
+                pod_name=name,
+                template=msgspec.json.encode(template),
+                template_id=7,
+                avoid_nodes=avoid_nodes,
+            )
+        )
+        if self.api.calls:
+            request, done = self.api.take()
+            assert "dryRun=All" in request.query
+            done(Reply(201, msgspec.json.encode(request.body)))
+        (answer,) = self.heard("answer")
+        return answer
+
+    def commit(self, name="pod", number=1):
+        self.send(commit=wire.Attempt(pod_uid=name, number=number))
+
+
+def stored(manifest, version=1, status=None, **meta):
+    metadata = manifest["metadata"] | {"uid": "delegate", "resourceVersion": str(version)} | meta
+    return msgspec.convert(manifest | {"metadata": metadata, "status": status or {}}, Pod)
