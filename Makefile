@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
 
-.PHONY: setup demo test lint bench generate lock
+.PHONY: setup demo test lint differential bench generate lock
 
 setup: .venv/.runtime
 
@@ -15,7 +15,7 @@ $(BIN)/uv:
 	@touch $@
 
 .venv/.dev: .venv/.runtime
-	$(INSTALL) --group dev
+	$(INSTALL) --group dev --editable examples/berth-example-plugins
 	@touch $@
 
 demo: .venv/.runtime
@@ -30,6 +30,9 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	"$$($(BIN)/python -m berthctl.sandbox.programs buf)" lint protos
+
+differential: .venv/.dev
+	$(BIN)/python -m tests.differential.run 10000
 
 bench: .venv/.runtime
 	$(BIN)/berthctl bench --nodes 100

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -74,9 +74,13 @@ def demo() -> None:
 
 @app.command()
 def bench(
-    nodes: Annotated[int, typer.Option(min=2, max=50_000, help="Nodes in all.")] = 100,
+    nodes: Annotated[int, typer.Option(min=6, max=50_000, help="Nodes in all.")] = 100,
     pods: Annotated[int, typer.Option(min=1, max=500_000, help="Pods in the burst.")] = 3000,
     seed: Annotated[int, typer.Option(help="Picks the pods' sizes.")] = 1,
+    workload: Annotated[
+        Literal["plain", "spread", "anti-affinity", "dra"],
+        typer.Option(help="What the pods ask for."),
+    ] = "plain",
     trace: Annotated[
         Path | None, typer.Option(help="Take nodes and pods from the CSV files in this folder.")
     ] = None,
@@ -88,9 +92,10 @@ def bench(
     """Put one load through Berth and through kube-scheduler, and compare them."""
     from berthctl import terminal
     from berthctl.bench import contest, report, workloads
+    from berthctl.bench.trace import read_trace
 
     with plain_errors():
-        load = workloads.read_trace(trace) if trace else workloads.synthetic(nodes, pods, seed)
+        load = read_trace(trace) if trace else workloads.synthetic(nodes, pods, seed, workload)
     results = terminal.run(contest.run(load, only, terminal.progress_printer()))
     (report.print_json if as_json else report.print_tables)(load, results)
     if any(result.audit.faults for result in results):

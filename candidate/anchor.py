@@ -6,7 +6,7 @@ from functools import partial
 from berth.api import kinds, names
 from berth.kube.calls import Request
 from berth.kube.client import ApiError, Client
-from berth.kube.objects import CustomObject, decode_custom_object
+from berth.kube.objects import Object, decode_object
 from berth.kube.retry import persistently
 from berth.kube.watch import Watch, start_watch
 from candidate.core.scheduler import CandidateScheduler
@@ -15,12 +15,12 @@ from candidate.core.scheduler import CandidateScheduler
 async def keep_anchor(client: Client, scheduler: CandidateScheduler, ready: asyncio.Event) -> None:
     missing = asyncio.Event()
 
-    def changed(anchor: CustomObject) -> None:
+    def changed(anchor: Object) -> None:
         # A pod whose owner is gone would be collected as soon as it was made.
         scheduler.anchor_uid = "" if anchor.metadata.deletion_timestamp else anchor.metadata.uid
         ready.set()
 
-    def removed(uid: str, last: CustomObject | None) -> None:
+    def removed(uid: str, last: Object | None) -> None:
         scheduler.anchor_uid = ""
         missing.set()
 
@@ -28,7 +28,7 @@ async def keep_anchor(client: Client, scheduler: CandidateScheduler, ready: asyn
     path = kinds.ANCHOR.path()
     async with asyncio.TaskGroup() as tasks:
         await start_watch(
-            tasks, Watch(client, path, decode_custom_object, changed, removed, selectors=selectors)
+            tasks, Watch(client, path, decode_object, changed, removed, selectors=selectors)
         )
         while True:
             if not scheduler.anchor_uid:

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,11 @@ import grpc
 
 from berth.api import kinds
 from berth.daemon import LoopClock, load_profiles
+from berth.framework.listers import OBJECT_KINDS
 from berth.kube.calls import resource_path
-from berth.kube.client import ApiError, connect
+from berth.kube.client import ApiError, Client, connect
 from berth.kube.dispatcher import Dispatcher
-from berth.kube.objects import decode_custom_object, decode_node, decode_pod
+from berth.kube.objects import decode_node, decode_object, decode_pod
 from berth.kube.retry import persistently
 from berth.kube.watch import Watch, start_watch
 from berth.settings.waits import PRE_BIND_WAIT_VARIABLE, daemon_wait
@@ -43,33 +45,47 @@ async def run(
         api = Dispatcher(client)
         tasks.create_task(api.run())
         core = CandidateScheduler(settings, LoopClock(), api, cluster_uid, secrets.token_hex(6))
-        snapshot, ledger, grants = core.snapshot, core.ledger, core.grants
-
         anchored = asyncio.Event()
         tasks.create_task(keep_anchor(client, core, anchored))
-        watches: list[Watch[Any]] = [
-            Watch(
-                client,
-                resource_path("nodes"),
-                decode_node,
-                snapshot.set_node,
-                lambda uid, _: snapshot.remove_node(uid),
-            ),
-            Watch(
-                client,
-                resource_path("pods"),
-                decode_pod,
-                ledger.pod_changed,
-                ledger.pod_removed,
-                relisting=ledger.relisting,
-            ),
-        ]
-        watches += [
-            Watch(client, path, decode_custom_object, grants.update, lambda u, _: grants.remove(u))
-            for path in (kinds.SOURCE.path(), kinds.CLUSTER_SOURCE.path())
-        ]
-        for watch in watches:
+        for watch in [*cluster_watches(client, core), *_source_watches(client, core)]:
             await start_watch(tasks, watch)
         await anchored.wait()
         # Only now: a cold cache would overcommit nodes, and deny delegates that exist.
         await serve(core, address, credentials)
+
+
+def cluster_watches(client: Client, core: CandidateScheduler) -> list[Watch[Any]]:
+    snapshot, ledger = core.snapshot, core.ledger
+    watches: list[Watch[Any]] = [
+        Watch(
+            client,
+            kind.value,
+            decode_object,
+            partial(snapshot.objects.put, kind),
+            partial(snapshot.objects.remove, kind),
+            # Before Kubernetes 1.34 there is no resource.k8s.io/v1.
+            optional="resource.k8s.io" in kind.value,
+        )
+        for kind in OBJECT_KINDS
+    ]
+    nodes, pods = resource_path("nodes"), resource_path("pods")
+    return [
+        *watches,
+        Watch(client, nodes, decode_node, snapshot.set_node, lambda u, _: snapshot.remove_node(u)),
+        Watch(
+            client,
+            pods,
+            decode_pod,
+            ledger.pod_changed,
+            ledger.pod_removed,
+            relisting=ledger.relisting,
+        ),
+    ]
+
+
+def _source_watches(client: Client, core: CandidateScheduler) -> list[Watch[Any]]:
+    grants = core.grants
+    return [
+        Watch(client, kind.path(), decode_object, grants.update, lambda u, _: grants.remove(u))
+        for kind in (kinds.SOURCE, kinds.CLUSTER_SOURCE)
+    ]

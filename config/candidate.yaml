@@ -2,6 +2,10 @@
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 
+# Unset, every node that fits is scored. 0 scores a smaller share of a larger cluster, as
+# kube-scheduler does. A profile's own value goes before this one.
+# percentageOfNodesToScore: 0
+
 profiles:
   # An offer uses the profile named as its pod's schedulerName in the source, or else the first.
   - schedulerName: berth-candidate
@@ -10,16 +14,22 @@ profiles:
       # the cluster's own scheduler would refuse.
       multiPoint:
         enabled:
-          - name: Candidate # refuses what cannot be judged, and creates the delegate
+          - name: Candidate # creates the delegate
           - name: NodeUnschedulable
-          - name: TaintToleration
-            weight: 3
-          - name: NodeAffinity
-            weight: 2
+          - {name: TaintToleration, weight: 3}
+          - {name: NodeAffinity, weight: 2}
           - name: NodePorts
-          - name: NodeResourcesFit
-            weight: 1
-          - name: InterPodAffinity
+          - {name: NodeResourcesFit, weight: 1}
+          - name: VolumeRestrictions
+          - name: NodeVolumeLimits
+          - name: VolumeBinding
+          - name: VolumeZone
+          - {name: PodTopologySpread, weight: 2}
+          - {name: InterPodAffinity, weight: 2}
+          - name: DynamicResources
+          - name: DefaultPreemption
+          - {name: NodeResourcesBalancedAllocation, weight: 1}
+          - {name: ImageLocality, weight: 1}
     pluginConfig:
       - name: Candidate
         args:
@@ -29,3 +39,9 @@ profiles:
           # and a Source's spec.preBindWait go before it, in rising order. A pod's
           # berth.dev/pre-bind-wait can only shorten the result.
           preBindWaitDurationSeconds: 30
+      # The other plugins take kube-scheduler's args. Copy those of the cluster's own scheduler.
+      - name: NodeResourcesFit
+        args:
+          scoringStrategy:
+            type: LeastAllocated # or MostAllocated, or RequestedToCapacityRatio
+            resources: [{name: cpu, weight: 1}, {name: memory, weight: 1}]

@@ -13,7 +13,7 @@ from berth.clock import timestamp
 from berth.kube.calls import delete, patch, resource_path
 from berth.kube.client import ApiError, Client
 from berth.kube.heartbeat import HEARTBEAT_SECONDS
-from berth.kube.objects import CustomObject, Node, decode_custom_object, decode_node
+from berth.kube.objects import Node, Object, decode_node, decode_object
 from berth.kube.watch import Watch, start_watch
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.fleet import Target, key_of_node, virtual_node_name
@@ -31,7 +31,7 @@ _RETRY_SECONDS = 1.0
 class _Kept:
     target: Target
     # None once it is deleted.
-    resource: CustomObject | None
+    resource: Object | None
     changed: asyncio.Event = field(default_factory=asyncio.Event)
     next_heartbeat: float = 0.0
     dialing: tuple[str, str] | None = None
@@ -61,7 +61,7 @@ class Keeper:
         """Call only once the pods are known, since a node without pods may be deleted."""
         for kind in (kinds.CLUSTER_TARGET, kinds.TARGET):
             changed, removed = self._target_changed, self._target_removed
-            watch = Watch(self._client, kind.path(), decode_custom_object, changed, removed)
+            watch = Watch(self._client, kind.path(), decode_object, changed, removed)
             await start_watch(self._tasks, watch)
         nodes = Watch(
             self._client,
@@ -74,12 +74,12 @@ class Keeper:
         await start_watch(self._tasks, nodes)
         self._started.set()
 
-    def _target_changed(self, resource: CustomObject) -> None:
+    def _target_changed(self, resource: Object) -> None:
         kept = self._keep(self._fleet.update(resource))
         kept.resource = resource
         kept.changed.set()
 
-    def _target_removed(self, uid: str, last: CustomObject | None) -> None:
+    def _target_removed(self, uid: str, last: Object | None) -> None:
         for kept in self._kept.values():
             if kept.resource and kept.resource.metadata.uid == uid:
                 kept.resource = None

@@ -28,6 +28,9 @@ class TargetSpec(Model):
     filter_wait: Duration | None = Field(
         None, description="How long the proxy waits for this target's answer, such as 30s."
     )
+    scale_up: bool = Field(
+        False, description="Hand over pods that fit nowhere, for this cluster's autoscaler to see."
+    )
 
 
 class Condition(Model):
@@ -52,6 +55,9 @@ class TargetStatus(Model):
 class SourceSpec(Model):
     pre_bind_wait: Duration | None = Field(
         None, description="How long a node is held for this source's verdict, such as 30s."
+    )
+    always_handover: bool = Field(
+        False, description="Leave the choice of node to this cluster's own scheduler."
     )
 
 

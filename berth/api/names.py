@@ -6,11 +6,13 @@ API_VERSION = f"{GROUP}/{VERSION}"
 
 PROXY_SCHEDULER = "berth-proxy"
 CANDIDATE_SCHEDULER = "berth-candidate"
+DEFAULT_SCHEDULER = "default-scheduler"
 
 # Set by users.
 ENABLED = f"{GROUP}/enabled"
 ELECT = f"{GROUP}/elect"
 TARGETS = f"{GROUP}/targets"
+HANDOVER = f"{GROUP}/handover"
 FILTER_WAIT = f"{GROUP}/filter-wait"
 PRE_BIND_WAIT = f"{GROUP}/pre-bind-wait"
 
@@ -25,6 +27,8 @@ SOURCE_UID = f"{GROUP}/source-uid"
 SOURCE_NAME = f"{GROUP}/source-name"
 LINK = f"{GROUP}/link"
 ATTEMPT = f"{GROUP}/attempt"
+HANDOVER_REASON = f"{GROUP}/handover-reason"
+TEMPLATE = f"{GROUP}/template"
 HISTORY_FINALIZER = f"{GROUP}/history"
 
 # The label and the taint of virtual nodes.

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
-from berth.api.names import CANDIDATE_SCHEDULER, PROXY_SCHEDULER
-from berth.errors import describe_invalid
+from berth.api.names import CANDIDATE_SCHEDULER, DEFAULT_SCHEDULER, PROXY_SCHEDULER
+from berth.errors import UserError, describe_invalid
 from berth.framework.plugin import Handle, Plugin
 from berth.framework.profile import Profile
 from berth.settings.config import (
@@ -33,15 +34,31 @@ class Registry:
 
     scheduler_name: str
     defaults: Sequence[PluginClass]
-    optional: Sequence[PluginClass] = ()
+    # Where other packages register theirs. One is imported only if a profile names it.
+    entry_point_group: str = ""
 
     def find(self, name: str, field: str) -> PluginClass:
-        known = [*self.defaults, *self.optional]
-        for plugin in known:
+        for plugin in self.defaults:
             if plugin.name.lower() == name.lower():
                 return plugin
-        names = ", ".join(sorted(plugin.name for plugin in known))
+        installed = entry_points(group=self.entry_point_group)
+        for entry in installed:
+            if entry.name.lower() == name.lower():
+                return _load(entry, field)
+        names = ", ".join(sorted({plugin.name for plugin in self.defaults} | installed.names))
         raise ConfigError(f"{field}: {self.scheduler_name} has no plugin {name!r}; it has {names}")
+
+
+def _load(entry: EntryPoint, field: str) -> PluginClass:
+    try:
+        plugin = entry.load()
+    except Exception as error:
+        raise ConfigError(f"{field}: {entry.value} cannot be loaded: {error!r}") from error
+    if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
+        raise ConfigError(f"{field}: {entry.value} is not a subclass of Plugin")
+    if getattr(plugin, "name", None) != entry.name:
+        raise ConfigError(f"{field}: {entry.value} must have the name {entry.name!r}")
+    return plugin
 
 
 @dataclass(frozen=True)
@@ -52,12 +69,21 @@ class ProfilePlan:
     plugins: dict[str, list[PluginClass]]
     weights: dict[str, int]
     args: dict[str, Section]
+    percentage: int | None
 
     def build(self, handle: Handle[Any]) -> Profile:
         classes = dict.fromkeys(cls for listed in self.plugins.values() for cls in listed)
-        made = {cls: cls(self.args[cls.name], handle) for cls in classes}
+        made = {cls: self._make(cls, handle) for cls in classes}
         plugins = {point: [made[cls] for cls in listed] for point, listed in self.plugins.items()}
-        return Profile(self.name, plugins, self.weights, self.args, handle.waiting)
+        return Profile(self.name, plugins, self.weights, self.percentage, handle)
+
+    def _make(self, plugin: PluginClass, handle: Handle[Any]) -> Plugin[Any]:
+        try:
+            return plugin(self.args[plugin.name], handle)
+        except Exception as error:
+            raise UserError(
+                f"plugin {plugin.name} of {self.name} cannot start: {error!r}"
+            ) from error
 
 
 def plan_profiles(configuration: Configuration, registry: Registry) -> list[ProfilePlan]:
@@ -67,7 +93,7 @@ def plan_profiles(configuration: Configuration, registry: Registry) -> list[Prof
     plans: dict[str, ProfilePlan] = {}
     for index, profile in enumerate(configuration.profiles or [ProfileConfig()]):
         if profile.scheduler_name not in other_side:
-            plan = _plan(profile, registry, f"profiles[{index}]")
+            plan = _plan(configuration, profile, registry, f"profiles[{index}]")
             if plans.setdefault(plan.name, plan) is not plan:
                 raise ConfigError(f"profiles[{index}].schedulerName: {plan.name} is given twice")
     if not plans:
@@ -75,9 +101,11 @@ def plan_profiles(configuration: Configuration, registry: Registry) -> list[Prof
     return list(plans.values())
 
 
-def _plan(profile: ProfileConfig, registry: Registry, field: str) -> ProfilePlan:
+def _plan(
+    configuration: Configuration, profile: ProfileConfig, registry: Registry, field: str
+) -> ProfilePlan:
     name = profile.scheduler_name or registry.scheduler_name
-    if name == "default-scheduler":
+    if name == DEFAULT_SCHEDULER:
         raise ConfigError(f"{field}.schedulerName: the cluster's own scheduler has this name")
     defaults = {plugin: plugin.weight for plugin in registry.defaults}
     everywhere = _apply(defaults, profile.plugins.multi_point, registry, field, "multi_point")
@@ -92,15 +120,20 @@ def _plan(profile: ProfileConfig, registry: Registry, field: str) -> ProfilePlan
                     f"{field}.plugins.{to_camel(earlier)}: {plugin.name} needs this point for "
                     f"its {point}; enable or disable it under multiPoint"
                 )
-    if not plugins["bind"]:
-        raise ConfigError(f"{field}.plugins.bind: at least one plugin must be enabled")
+    # It is the one that takes every pod.
+    binder = next(plugin for plugin in registry.defaults if hasattr(plugin, "bind"))
+    if binder not in plugins["bind"]:
+        raise ConfigError(f"{field}.plugins.bind: {binder.name} must stay enabled")
     if len(plugins["queue_sort"]) != any(hasattr(plugin, "queue_sort") for plugin in defaults):
         raise ConfigError(f"{field}.plugins.queueSort: exactly one plugin must be enabled")
+    percentage = profile.percentage_of_nodes_to_score
+    in_use = {*registry.defaults, *(plugin for enabled in plugins.values() for plugin in enabled)}
     return ProfilePlan(
         name,
         {point: list(enabled) for point, enabled in plugins.items()},
         {plugin.name: weight for plugin, weight in plugins["score"].items()},
-        _args(profile, registry, field),
+        _args(profile, registry, in_use, field),
+        configuration.percentage_of_nodes_to_score if percentage is None else percentage,
     )
 
 
@@ -128,20 +161,33 @@ def _apply(
     return enabled
 
 
-def _args(profile: ProfileConfig, registry: Registry, parent: str) -> dict[str, Section]:
+def _args(
+    profile: ProfileConfig, registry: Registry, in_use: set[PluginClass], parent: str
+) -> dict[str, Section]:
     given: dict[str, Section] = {}
     for index, entry in enumerate(profile.plugin_config):
         field = f"{parent}.pluginConfig[{index}]"
         plugin = registry.find(entry.name, f"{field}.name")
         if plugin.name in given:
             raise ConfigError(f"{field}.name: {plugin.name} is given twice")
-        args = dict(entry.args)
-        for key, wanted in (("kind", f"{plugin.name}Args"), ("apiVersion", CONFIG_VERSION)):
-            if str(args.pop(key, None) or wanted).lower() != wanted.lower():
-                raise ConfigError(f"{field}.args.{key}: must be {wanted}")
-        try:
-            given[plugin.name] = plugin.args_model.model_validate(args)
-        except ValidationError as error:
-            raise ConfigError(describe_invalid(error, f"{field}.args")) from None
-    known = (*registry.defaults, *registry.optional)
-    return {plugin.name: given.get(plugin.name) or plugin.args_model() for plugin in known}
+        if plugin not in in_use:
+            raise ConfigError(
+                f"{field}.name: {plugin.name} has args, but is not enabled in plugins"
+            )
+        given[plugin.name] = _check_args(plugin, dict(entry.args), f"{field}.args")
+    for plugin in in_use:
+        if plugin.name not in given:
+            given[plugin.name] = _check_args(
+                plugin, {}, f"{parent}.pluginConfig[{plugin.name}].args"
+            )
+    return given
+
+
+def _check_args(plugin: PluginClass, args: dict[str, Any], field: str) -> Section:
+    for key, wanted in (("kind", f"{plugin.name}Args"), ("apiVersion", CONFIG_VERSION)):
+        if str(args.pop(key, None) or wanted).lower() != wanted.lower():
+            raise ConfigError(f"{field}.{key}: must be {wanted}")
+    try:
+        return plugin.args_model.model_validate(args)
+    except ValidationError as error:
+        raise ConfigError(describe_invalid(error, field)) from None

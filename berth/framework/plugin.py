@@ -3,12 +3,14 @@
 A plugin subclasses Plugin and has the methods of the points that it needs. None may block.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
+from berth.framework.dra import DraManager
+from berth.framework.listers import Change, Occupant
 from berth.framework.permits import WaitingRoom
-from berth.framework.verdicts import Hold, Mask, Refusal, Scores, Skip, Veto
+from berth.framework.verdicts import Handover, Hold, Mask, Refusal, Scores, Skip, Veto
 from berth.kube.calls import Api, Request
 from berth.kube.events import EventRecorder
 from berth.kube.objects import Json, Pod
@@ -25,6 +27,8 @@ class Handle(Generic[Lister]):
     client: Api
     events: EventRecorder
     waiting: WaitingRoom
+    # In the candidate.
+    dra: DraManager | None = None
 
 
 class Plugin(Generic[Lister]):
@@ -32,6 +36,9 @@ class Plugin(Generic[Lister]):
     weight: ClassVar[int] = 1
     # The model of its `pluginConfig` args, whose kind is NAME + `Args`.
     args_model: ClassVar[type[Section]] = Section
+    # The queueing hint: a candidate looks again at a pod that this plugin vetoed only after one
+    # of these, and tells the source only if the pod then fits.
+    wakes_on: ClassVar[frozenset[Change]] = frozenset(Change)
 
     def __init__(self, args: Any, handle: Handle[Lister]) -> None:
         self.args = args
@@ -58,8 +65,10 @@ class Cycle:
     template: Template
     # In the proxy: the score of each reservation, by the row of its target.
     offered_scores: Mapping[int, float] = field(default_factory=dict)
-    # From Reserve on: the name of the node or target.
+    # From Reserve on: the name and the row of the node or target. A pod that would wait for
+    # an autoscaler or in a queue has none, and meets neither Reserve nor Permit.
     place: str = ""
+    row: int = -1
     # For Bind, and in the candidate for PreBind to edit: the Binding, or the delegate.
     manifest: Json = field(default_factory=dict)
     # For plugins' own use, by plugin name.
@@ -67,7 +76,7 @@ class Cycle:
 
 
 class QueueSort(Protocol):
-    def queue_sort(self, pod: Pod) -> tuple[Any, ...]:
+    def queue_sort(self, pod: Pod) -> tuple[float, ...]:
         """Lower keys go first, and equal ones in order of arrival. Runs in the proxy."""
 
 
@@ -80,13 +89,27 @@ class PreFilter(Protocol):
 
 
 class Filter(Protocol):
-    def filter(self, pod: Pod, state: Any) -> Iterable[Veto]:
-        """Judges all rows at once. The verdict counts for every pod of the template."""
+    def filter(self, pod: Pod, state: Any) -> Iterable[Veto | Handover | Refusal]:
+        """Judges all rows at once, for every pod of the template. A Refusal rules out all.
+
+        A candidate runs it again at Commit, with the pod's own charge lifted.
+        """
+
+
+class Trial(NamedTuple):
+    """Lets a candidate's PostFilter try what preemption would do."""
+
+    # The rows against which all vetoes are preemptible.
+    hopeful: Mask
+    # Whether the pod would pass every filter on the row, without the occupants that are picked.
+    fits_without: Callable[[int, Callable[[Occupant], bool]], bool]
 
 
 class PostFilter(Protocol):
-    def post_filter(self, pod: Pod, refusal: Refusal) -> Refusal | None:
-        """Runs when there is no place. It may act, and may replace the refusal."""
+    def post_filter(
+        self, pod: Pod, refusal: Refusal, trial: Trial | None
+    ) -> Refusal | Handover | None:
+        """Runs when there is no place. It may replace the refusal."""
 
 
 class PreScore(Protocol):
@@ -95,19 +118,28 @@ class PreScore(Protocol):
 
 class Score(Protocol):
     def score(self, cycle: Cycle, state: Any) -> Scores | float:
-        """0 to 100, per row or for all. No row's score may depend on which others exist."""
+        """Per row, or one for all. 0 to 100, unless the plugin is a NormalizeScore too."""
 
 
 class NormalizeScore(Protocol):
-    def normalize_score(self, scores: Scores, feasible: Mask) -> Scores | float:
-        """Optional for a Score. Rescales for the choice among these rows alone."""
+    def normalize_score(self, cycle: Cycle, scores: Scores, feasible: Mask) -> Scores | float:
+        """Brings the scores to 0 to 100, for the choice among these rows alone."""
+
+    def comparable_score(self, cycle: Cycle, score: float, row: int) -> float:
+        """Brings one score to 0 to 100 without regard to other rows, so that clusters compare.
+
+        The score is 0 if PreScore skipped.
+        """
 
 
 class Reserve(Protocol):
     def reserve(self, cycle: Cycle) -> Refusal | None: ...
 
     def unreserve(self, cycle: Cycle) -> None:
-        """Called whenever the attempt ends without a bind, even if `reserve` was not reached."""
+        """Called whenever the attempt ends without a PostBind, even if `reserve` was not reached.
+
+        After a handover, that is when the target's scheduler has had its say.
+        """
 
 
 class Permit(Protocol):
@@ -121,7 +153,7 @@ class PreBind(Protocol):
 
 class Bind(Protocol):
     def bind(self, cycle: Cycle) -> Request | None:
-        """The call that binds, or None to leave it to the next plugin."""
+        """The call that binds, or None to leave it to the plugin that was enabled before."""
 
 
 class PostBind(Protocol):

@@ -1,45 +1,65 @@
-"""Runs one profile's plugins through the extension points."""
+"""Runs one profile's plugins through the extension points.
 
+A plugin that raises, or returns what it may not, fails the pod's attempt and nothing else: the
+method then returns a Refusal that names it.
+"""
+
+import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from berth.framework import plugin as points
-from berth.framework.permits import WaitingRoom
-from berth.framework.plugin import Cycle, Template
-from berth.framework.verdicts import SKIP, Hold, Mask, Refusal, Scores, Veto
+from berth.framework.listers import Change
+from berth.framework.plugin import Cycle, Handle, Template, Trial
+from berth.framework.verdicts import SKIP, Handover, Hold, Mask, Refusal, Retry, Scores, Veto
 from berth.kube.calls import Request
 from berth.kube.objects import Pod
+
+log = logging.getLogger(__name__)
+
+# Fewer rows than this are always scored in full.
+_LEAST_SAMPLE = 100
 
 
 class Filtered(NamedTuple):
     feasible: Mask
-    # The vetoes of each plugin that had any, in order.
-    vetoes: list[list[Veto]]
+    # Each plugin that had vetoes, in order, with them.
+    vetoes: list[tuple[Any, list[Veto]]]
+    # The one with the worst prospect.
+    handover: Handover | None
 
     def causes(self, considered: Mask) -> list[Veto]:
         """Why rows failed. As in kube-scheduler, only the first plugin against a row is heard."""
         remaining = considered.copy()
         causes = []
-        for vetoes in self.vetoes:
-            causes += [Veto(reason, rows & remaining) for reason, rows in vetoes]
+        for _, vetoes in self.vetoes:
+            causes += [veto._replace(rows=veto.rows & remaining) for veto in vetoes]
             for veto in vetoes:
                 remaining &= ~veto.rows
         return [cause for cause in causes if cause.rows.any()]
+
+    def hopeful(self, considered: Mask) -> Mask:
+        rows = considered.copy()
+        for _, vetoes in self.vetoes:
+            for veto in vetoes:
+                if not veto.preemptible:
+                    rows &= ~veto.rows
+        return rows
+
+    def wakes_on(self, considered: Mask) -> frozenset[Change]:
+        objecting = (
+            p for p, vetoes in self.vetoes if any(v.rows[considered].any() for v in vetoes)
+        )
+        return frozenset({Change.NODE}).union(*(plugin.wakes_on for plugin in objecting))
 
 
 class Ranking(NamedTuple):
     # Per row, for the choice among them. Rows that are not feasible have -inf.
     totals: Scores
-    weighted: list[tuple[int, Scores | float]]
-
-    def absolute(self, row: int) -> float:
-        """The weighted mean of the row's scores before normalising."""
-        weights = sum(weight for weight, _ in self.weighted)
-        total = sum(w * (s[row] if isinstance(s, np.ndarray) else s) for w, s in self.weighted)
-        return float(total / weights) if weights else 0.0
+    # By plugin name, before normalising.
+    raw: dict[str, Scores | float]
 
 
 @dataclass
@@ -48,94 +68,180 @@ class Profile:
     # The plugins at each extension point, by the name of its method.
     plugins: Mapping[str, Sequence[Any]]
     weights: Mapping[str, int]
-    args: Mapping[str, Any]
-    waiting: WaitingRoom
+    # percentageOfNodesToScore. None means all, and 0 fewer of more.
+    percentage: int | None
+    handle: Handle[Any]
+    _logged_faults: set[tuple[str, str, type]] = field(default_factory=set)
 
-    def sort_key(self, pod: Pod) -> tuple[Any, ...]:
-        sorter: points.QueueSort = self.plugins["queue_sort"][0]
-        return sorter.queue_sort(pod)
+    def sample_size(self, rows: int) -> int:
+        """How many feasible rows are enough, of this many in all."""
+        if self.percentage is None:
+            return rows
+        percentage = self.percentage or max(5, 50 - rows // 125)
+        return max(_LEAST_SAMPLE, rows * percentage // 100)
+
+    def sort_key(self, pod: Pod) -> tuple[float, ...] | Refusal:
+        plugin = self.plugins["queue_sort"][0]
+        try:
+            return tuple(map(float, plugin.queue_sort(pod)))
+        except Exception as error:
+            return self._fault(plugin, "QueueSort", error)
 
     def prepare(self, pod: Pod) -> Template:
         template = Template(pod)
         for plugin in self.plugins["pre_filter"]:
-            state = plugin.pre_filter(pod)
+            try:
+                state = plugin.pre_filter(pod)
+            except Exception as error:
+                state = self._fault(plugin, "PreFilter", error)
             if isinstance(state, Refusal):
                 template.refusal = state
                 break
             template.states[plugin.name] = state
         return template
 
-    def filter(self, template: Template, considered: Mask) -> Filtered:
+    def filter(self, template: Template, considered: Mask) -> Filtered | Refusal:
+        if template.refusal:
+            return template.refusal
         feasible = considered.copy()
-        heard = []
+        heard, handover = [], None
         for plugin in self.plugins["filter"]:
-            state = template.states.get(plugin.name)
-            if state is not SKIP and (vetoes := list(plugin.filter(template.pod, state))):
-                heard.append(vetoes)
-                for veto in vetoes:
-                    # For booleans, a > b is "a and not b", with no temporary array.
-                    np.greater(feasible, veto.rows, out=feasible)
-        return Filtered(feasible, heard)
+            if (state := template.states.get(plugin.name)) is SKIP:
+                continue
+            vetoes = []
+            try:
+                for verdict in plugin.filter(template.pod, state) or ():
+                    if isinstance(verdict, Refusal):
+                        return verdict
+                    if not isinstance(verdict, Handover):
+                        _check_rows(verdict.rows, feasible, bool)
+                        # For booleans, a > b is "a and not b", with no temporary array.
+                        np.greater(feasible, verdict.rows, out=feasible)
+                        vetoes.append(verdict)
+                    elif not handover or verdict.prospect > handover.prospect:
+                        handover = verdict
+            except Exception as error:
+                return self._fault(plugin, "Filter", error)
+            if vetoes:
+                heard.append((plugin, vetoes))
+        return Filtered(feasible, heard, handover)
 
-    def post_filter(self, template: Template, refusal: Refusal) -> Refusal:
+    def post_filter(
+        self, template: Template, refusal: Refusal, trial: Trial | None = None
+    ) -> Refusal | Handover:
         for plugin in self.plugins["post_filter"]:
-            refusal = plugin.post_filter(template.pod, refusal) or refusal
+            verdict = self._call(plugin, "post_filter", Handover, template.pod, refusal, trial)
+            if isinstance(verdict, Handover) and trial:
+                return verdict
+            if isinstance(verdict, Refusal):
+                refusal = verdict
         return refusal
 
-    def rank(self, cycle: Cycle, feasible: Mask) -> Ranking:
+    def rank(self, cycle: Cycle, feasible: Mask) -> Ranking | Refusal:
         states = cycle.template.states
-        skipped = {
-            plugin.name
-            for plugin in self.plugins["pre_score"]
-            if plugin.pre_score(cycle, states.get(plugin.name), feasible) is SKIP
-        }
         totals = np.where(feasible, 0.0, -np.inf)
-        weighted = []
-        for plugin in self.plugins["score"]:
-            if plugin.name in skipped:
-                continue
-            scores = plugin.score(cycle, states.get(plugin.name))
-            weight = self.weights[plugin.name]
-            weighted.append((weight, scores))
-            if isinstance(scores, np.ndarray):
+        raw: dict[str, Scores | float] = {}
+        skipped = set()
+        try:
+            for plugin in self.plugins["pre_score"]:
+                if plugin.pre_score(cycle, states.get(plugin.name), feasible) is SKIP:
+                    skipped.add(plugin.name)
+            for plugin in self.plugins["score"]:
+                if plugin.name in skipped:
+                    continue
+                scores = plugin.score(cycle, states.get(plugin.name))
+                if not isinstance(scores, np.ndarray):
+                    raw[plugin.name] = float(scores)
+                    continue
+                raw[plugin.name] = scores
+                _check_rows(scores, feasible)
                 if hasattr(plugin, "normalize_score"):
-                    scores = plugin.normalize_score(scores, feasible)
-                totals += scores if weight == 1 else scores * weight
-        return Ranking(totals, weighted)
+                    scores = plugin.normalize_score(cycle, scores, feasible)
+                weight = self.weights[plugin.name]
+                # Only where feasible, so that no score can bring a vetoed row back.
+                np.add(totals, scores if weight == 1 else scores * weight, totals, where=feasible)
+        except Exception as error:
+            return self._fault(plugin, "Score", error)
+        if not np.isfinite(totals.max()):
+            return Refusal("a Score plugin gave a score that is no number", Retry.TEMPLATE_LATER)
+        return Ranking(totals, raw)
+
+    def comparable_score(self, cycle: Cycle, ranking: Ranking, row: int) -> float | Refusal:
+        """The weighted mean of the row's scores, each without regard to other rows."""
+        total = 0.0
+        for plugin in self.plugins["score"]:
+            scores = ranking.raw.get(plugin.name, 0.0)
+            score = float(scores[row]) if isinstance(scores, np.ndarray) else scores
+            try:
+                if hasattr(plugin, "comparable_score"):
+                    score = plugin.comparable_score(cycle, score, row)
+                total += min(100.0, max(0.0, score)) * self.weights[plugin.name]
+            except Exception as error:
+                return self._fault(plugin, "Score", error)
+        return total / (sum(self.weights.values()) or 1)
 
     def approve(self, cycle: Cycle, done: Callable[[Refusal | None], None]) -> None:
         """Reserve and Permit. Calls `done` at once unless a plugin holds the pod.
 
         Whatever the outcome, the caller ends the attempt with `unreserve` or `post_bind`.
         """
-        if refusal := self._first_refusal("reserve", cycle):
+        if refusal := self.reserve(cycle):
             return done(refusal)
         holds = {}
         for plugin in self.plugins["permit"]:
-            verdict = plugin.permit(cycle)
+            verdict = self._call(plugin, "permit", Hold, cycle)
             if isinstance(verdict, Refusal):
                 return done(verdict)
-            if isinstance(verdict, Hold):
+            if verdict:
                 holds[plugin.name] = verdict.seconds
-        self.waiting.enter(cycle, holds, done) if holds else done(None)
+        if holds:
+            self.handle.waiting.enter(cycle, holds, done)
+        else:
+            done(None)
+
+    def reserve(self, cycle: Cycle) -> Refusal | None:
+        return self._first_refusal("reserve", cycle)
 
     def unreserve(self, cycle: Cycle) -> None:
-        self.waiting.leave(cycle)
+        self.handle.waiting.leave(cycle)
         for plugin in reversed(self.plugins["reserve"]):
-            plugin.unreserve(cycle)
+            if hasattr(plugin, "unreserve"):
+                self._call(plugin, "unreserve", object, cycle)
 
     def pre_bind(self, cycle: Cycle) -> Refusal | None:
         return self._first_refusal("pre_bind", cycle)
 
-    def bind(self, cycle: Cycle) -> Request:
-        requests: Any = (plugin.bind(cycle) for plugin in self.plugins["bind"])
-        request: Request = next(filter(None, requests))
-        return request
+    def bind(self, cycle: Cycle) -> Request | Refusal:
+        verdicts = (self._call(p, "bind", Request, cycle) for p in reversed(self.plugins["bind"]))
+        verdict: Request | Refusal = next(filter(None, verdicts))
+        return verdict
 
     def post_bind(self, cycle: Cycle) -> None:
         for plugin in self.plugins["post_bind"]:
-            plugin.post_bind(cycle)
+            self._call(plugin, "post_bind", object, cycle)
 
     def _first_refusal(self, point: str, cycle: Cycle) -> Refusal | None:
-        refusals = (getattr(plugin, point)(cycle) for plugin in self.plugins[point])
+        refusals = (self._call(plugin, point, Refusal, cycle) for plugin in self.plugins[point])
         return next(filter(None, refusals), None)
+
+    def _call(self, plugin: Any, point: str, allowed: type, *arguments: object) -> Any:
+        """An `allowed`, a Refusal or None."""
+        try:
+            result = getattr(plugin, point)(*arguments)
+            if result is not None and not isinstance(result, (allowed, Refusal)):
+                raise TypeError(f"it returned a {type(result).__name__}")
+        except Exception as error:
+            return self._fault(plugin, point.title().replace("_", ""), error)
+        return result
+
+    def _fault(self, plugin: Any, point: str, error: Exception) -> Refusal:
+        reason = f"plugin {plugin.name} failed at {point}: {error!r}"
+        if (plugin.name, point, type(error)) not in self._logged_faults:
+            self._logged_faults.add((plugin.name, point, type(error)))
+            log.error("%s", reason, exc_info=error)
+        return Refusal(reason, Retry.TEMPLATE_LATER)
+
+
+def _check_rows(array: Any, like: Mask, dtype: type | None = None) -> None:
+    if array.shape != like.shape or (dtype and array.dtype != dtype):
+        raise ValueError(f"it gave {array.shape} of {array.dtype} for {len(like)} rows")

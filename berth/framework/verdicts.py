@@ -36,6 +36,29 @@ class Veto(NamedTuple):
 
     reason: str
     rows: Mask
+    # Preempting pods on a node might lift it.
+    preemptible: bool = False
+
+
+class Prospect(enum.IntEnum):
+    """From best to worst. The numbers are the protocol's."""
+
+    FITS = 0
+    MAY_FIT = 1
+    PREEMPTS = 2
+    WAITS = 3
+
+
+class Handover(NamedTuple):
+    """From a candidate's Filter or PostFilter: leave the pod to the target's own scheduler.
+
+    From Filter it counts only if the vetoes leave some node.
+    """
+
+    reason: str
+    prospect: Prospect = Prospect.MAY_FIT
+    # From PostFilter: the node to charge meanwhile.
+    row: int | None = None
 
 
 class Skip(enum.Enum):

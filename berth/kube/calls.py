@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 from urllib.parse import quote
 
 import msgspec
@@ -88,12 +88,24 @@ def _segment(text: str) -> str:
     return quote(text, safe="") if text.strip(".") else text.replace(".", "%252E")
 
 
+def create_pod(manifest: dict[str, Any], *, dry_run: bool = False) -> Request:
+    # Strict, or an older server would silently drop the fields that it does not know.
+    query = "fieldValidation=Strict" + ("&dryRun=All" if dry_run else "")
+    path = resource_path("pods", manifest["metadata"]["namespace"])
+    return Request("POST", path, manifest, query=query)
+
+
 def patch(path: str, body: object, kind: str = MERGE_PATCH) -> Request:
     # The default check for unknown fields makes the server parse the object once more.
     return Request("PATCH", path, body, kind, "fieldValidation=Ignore")
 
 
-def delete(path: str, uid: str, grace_seconds: int | None = None) -> Request:
+def delete(
+    path: str, uid: str, grace_seconds: int | None = None, version: str | None = None
+) -> Request:
     """Deletes this very object, never a successor of the same name."""
-    options = {"preconditions": {"uid": uid}, "gracePeriodSeconds": grace_seconds}
+    options = {
+        "preconditions": {"uid": uid, "resourceVersion": version},
+        "gracePeriodSeconds": grace_seconds,
+    }
     return Request("DELETE", path, options)

@@ -57,13 +57,13 @@ class PreferredNodeTerm(Fields, frozen=True):
     preference: NodeSelectorTerm
 
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 class NodeAffinity(Fields, frozen=True):
-    required: NodeSelector | None = msgspec.field(name=_REQUIRED, default=None)
-    preferred: tuple[PreferredNodeTerm, ...] = msgspec.field(name=_PREFERRED, default=())
+    required: NodeSelector | None = msgspec.field(name=REQUIRED, default=None)
+    preferred: tuple[PreferredNodeTerm, ...] = msgspec.field(name=PREFERRED, default=())
 
 
 class PodAffinityTerm(Fields, frozen=True):
@@ -73,8 +73,14 @@ class PodAffinityTerm(Fields, frozen=True):
     namespace_selector: LabelSelector | None = None
 
 
+class PreferredPodTerm(Fields, frozen=True):
+    weight: int
+    pod_affinity_term: PodAffinityTerm
+
+
 class PodAffinity(Fields, frozen=True):
-    required: tuple[PodAffinityTerm, ...] = msgspec.field(name=_REQUIRED, default=())
+    required: tuple[PodAffinityTerm, ...] = msgspec.field(name=REQUIRED, default=())
+    preferred: tuple[PreferredPodTerm, ...] = msgspec.field(name=PREFERRED, default=())
 
 
 class Affinity(Fields, frozen=True):
@@ -84,7 +90,14 @@ class Affinity(Fields, frozen=True):
 
 
 class SpreadConstraint(Fields, frozen=True):
-    when_unsatisfiable: str = ""
+    max_skew: int
+    topology_key: str
+    when_unsatisfiable: str
+    label_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    min_domains: int = 1
+    node_affinity_policy: str = "Honor"
+    node_taints_policy: str = "Ignore"
 
 
 class Toleration(Fields, frozen=True):
@@ -134,7 +147,7 @@ class PodSpec(Fields, frozen=True):
     scheduling_gates: tuple[Json, ...] = ()
     scheduler_name: str = "default-scheduler"
     priority: int = 0
-    priority_class_name: str = ""
+    preemption_policy: str = "PreemptLowerPriority"
     restart_policy: str = "Always"
     termination_grace_period_seconds: int | None = None
 
@@ -191,8 +204,14 @@ class NodeSpec(Fields, frozen=True):
     taints: tuple[Taint, ...] = ()
 
 
+class Image(Fields, frozen=True):
+    names: tuple[str, ...] | None = None
+    size_bytes: int = 0
+
+
 class NodeStatus(Fields, frozen=True):
     allocatable: dict[str, str] = {}
+    images: tuple[Image, ...] = ()
     conditions: tuple[Json, ...] | None = None
 
 
@@ -206,10 +225,15 @@ class Node(Fields, frozen=True):
         return find_condition(self.status.conditions or (), "Ready").get("status") == "True"
 
 
-class CustomObject(Fields, frozen=True):
+class Object(Fields, frozen=True):
+    """Any other kind."""
+
     metadata: Meta = Meta()
     spec: Json = {}
     status: Json = {}
+    # A StorageClass has no spec.
+    provisioner: str = ""
+    volume_binding_mode: str = ""
 
 
 def find_condition(conditions: tuple[Json, ...], kind: str) -> Json:
@@ -225,4 +249,4 @@ def with_condition(conditions: tuple[Json, ...], new: Json, now: str) -> tuple[J
 
 decode_pod = msgspec.json.Decoder(Pod).decode
 decode_node = msgspec.json.Decoder(Node).decode
-decode_custom_object = msgspec.json.Decoder(CustomObject).decode
+decode_object = msgspec.json.Decoder(Object).decode

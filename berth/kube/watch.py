@@ -50,6 +50,7 @@ class Watch(Generic[T]):
 
     `removed` gets the object's last state, or None if it went during a gap. `relisting` is called
     when such a gap ends, before its changes. A list is applied whole, with no await in between.
+    An `optional` collection counts as empty while the server does not serve it.
     """
 
     def __init__(
@@ -62,7 +63,9 @@ class Watch(Generic[T]):
         *,
         selectors: dict[str, str] | None = None,
         relisting: Callable[[], object] = lambda: None,
+        optional: bool = False,
     ) -> None:
+        self._optional = optional
         self.synced = asyncio.Event()
         self._client = client
         self._path = path
@@ -80,7 +83,14 @@ class Watch(Generic[T]):
 
     async def _follow(self) -> None:
         if not self._version:
-            await self._list()
+            try:
+                await self._list()
+            except ApiError as error:
+                if not (self._optional and error.reply.code == 404):
+                    raise
+                self.synced.set()
+                await asyncio.sleep(_WATCH_SECONDS)
+                return
         request = self._request(
             watch="true", allowWatchBookmarks="true", resourceVersion=self._version
         )

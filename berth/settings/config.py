@@ -5,7 +5,8 @@ from collections.abc import Set
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+import msgspec
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
@@ -26,8 +27,10 @@ _WITHOUT_EFFECT = {
     "enableProfiling",
     "leaderElection",
     "parallelism",
-    "percentageOfNodesToScore",
 }
+
+
+Percentage = Annotated[int, Field(ge=0, le=100)]
 
 
 class Section(BaseModel):
@@ -48,6 +51,33 @@ class Section(BaseModel):
         for field in sorted(ignored):
             log.warning("the setting %s has no effect in Berth", field)
         return {key: v for key, v in data.items() if v is not None and key not in ignored}
+
+
+def kubernetes_type(kind: Any) -> PlainValidator:
+    """Reads a field as one of the types of `berth.kube.objects`."""
+
+    def read(value: object) -> object:
+        try:
+            typed = msgspec.convert(value, kind)
+        except msgspec.ValidationError as error:
+            raise ValueError(str(error)) from None
+        _check_known(value, typed)
+        return typed
+
+    return PlainValidator(read)
+
+
+def _check_known(given: Any, typed: Any) -> None:
+    """Those types skip unknown fields, which in a file are typing mistakes."""
+    if isinstance(typed, tuple):
+        for pair in zip(given, typed, strict=True):
+            _check_known(*pair)
+    elif isinstance(typed, msgspec.Struct):
+        known = {field.encode_name: field.name for field in msgspec.structs.fields(typed)}
+        for name, value in given.items():
+            if name not in known:
+                raise ValueError(f"unknown field {name}")
+            _check_known(value, getattr(typed, known[name]))
 
 
 class PluginEntry(Section):
@@ -81,8 +111,7 @@ class PluginConfig(Section):
 
 
 class ProfileConfig(Section):
-    without_effect = frozenset({"percentageOfNodesToScore"})
-
+    percentage_of_nodes_to_score: Percentage | None = None
     scheduler_name: Annotated[str, Field(pattern=r"^[a-z0-9][-a-z0-9.]*$")] | None = None
     plugins: Plugins = Plugins()
     plugin_config: tuple[PluginConfig, ...] = ()
@@ -93,6 +122,7 @@ class Configuration(Section):
 
     api_version: Literal["kubescheduler.config.k8s.io/v1"]
     kind: Literal["KubeSchedulerConfiguration"]
+    percentage_of_nodes_to_score: Percentage | None = None
     profiles: tuple[ProfileConfig, ...] = ()
     pod_initial_backoff_seconds: Duration = 1.0
     pod_max_backoff_seconds: Duration = 10.0

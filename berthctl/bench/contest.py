@@ -4,12 +4,14 @@ import asyncio
 import os
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from berth.api.names import PROXY_SCHEDULER
 from berth.errors import UserError
+from berth.framework.listers import Change
+from berth.kube.calls import Request
 from berth.kube.client import Client
 from berthctl.bench import meters
 from berthctl.bench.audit import Audit, audit
@@ -67,9 +69,11 @@ async def run(load: Workload, only: Sequence[str] | None, progress: Progress) ->
 
 async def _contend(contender: str, load: Workload, progress: Progress) -> Result:
     berth = contender == "berth"
-    nodes = [node.manifest() for node in load.nodes]
-    shares = ([], nodes[0::2], nodes[1::2]) if berth else (nodes, [], [])
-    plan = Plan(dict(zip((SOURCE, *_TARGETS), shares, strict=True)), berth=berth, controllers=False)
+    nodes = load.nodes
+    split = ([], nodes[0::2], nodes[1::2]) if berth else (nodes, [], [])
+    shares = dict(zip((SOURCE, *_TARGETS), split, strict=True))
+    objects = {name: list(load.cluster(share)) for name, share in shares.items()}
+    plan = Plan(objects, berth=berth, controllers=False)
     progress(f"{CONTENDERS[contender]}: starting three clusters with {len(nodes):,} nodes in all")
     async with (
         temporary(plan, lambda text: progress(f"  {text}")) as (folder, clusters),
@@ -78,13 +82,20 @@ async def _contend(contender: str, load: Workload, progress: Progress) -> Result
     ):
         if not berth:
             clusters[SOURCE].start_scheduler(rate_limited=contender == "shipped")
+        for cluster in (clusters[name] for name in shares if shares[name] and load.rule == "dra"):
+            cluster.start_controller_manager("resource-claim-controller")
+            # Only the target's own scheduler allocates devices.
+            if berth:
+                cluster.start_scheduler(rate_limited=False)
         observer = Observer(clients, delegated=berth)
         watchers = [tasks.create_task(watch.run()) for watch in observer.watches]
         for watch in observer.watches:
             await watch.synced.wait()
-        trial = _Trial(folder, clients, observer, PROXY_SCHEDULER if berth else "default-scheduler")
+        trial = _Trial(
+            load, folder, clients, observer, PROXY_SCHEDULER if berth else "default-scheduler"
+        )
         progress(f"  Placing {len(load.pods):,} pods")
-        result = await trial.measure(contender, load)
+        result = await trial.measure(contender)
         for watcher in watchers:
             watcher.cancel()
     return result
@@ -92,14 +103,15 @@ async def _contend(contender: str, load: Workload, progress: Progress) -> Result
 
 @dataclass
 class _Trial:
+    load: Workload
     folder: Folder
     clients: Mapping[str, Client]
     observer: Observer
     scheduler: str
     created: int = 0
 
-    async def measure(self, contender: str, load: Workload) -> Result:
-        observer = self.observer
+    async def measure(self, contender: str) -> Result:
+        load, observer = self.load, self.observer
         # The first pod shows that the scheduler is up.
         await self._submit([_WARM_UP])
         await self._quiet()
@@ -113,10 +125,8 @@ class _Trial:
 
         times = [observer.placed_at[p.name] for p in load.pods if p.name in observer.placed_at]
         seconds = max(times, default=end) - start
-        nodes_of = {
-            name: [node for _, node in homes.values()] for name, homes in observer.homes.items()
-        }
-        verdict = audit(Workload(load.nodes, [_WARM_UP, *load.pods]), nodes_of)
+        homes = {name: list(found.values()) for name, found in observer.homes.items()}
+        verdict = audit(replace(load, pods=[_WARM_UP, *load.pods]), homes, await self._devices())
         idle = await self._idle_milliseconds()
         p50, p99 = np.percentile(idle, [50, 99]).tolist() if idle else (None, None)
         usage = {
@@ -141,7 +151,9 @@ class _Trial:
         )
 
     async def _submit(self, pods: Sequence[BenchPod]) -> None:
-        await create_all(self.clients[SOURCE], (pod.manifest(self.scheduler) for pod in pods))
+        await create_all(
+            self.clients[SOURCE], (self.load.manifest(pod, self.scheduler) for pod in pods)
+        )
         self.created += len(pods)
         await self.observer.until_judged(self.created)
 
@@ -174,3 +186,16 @@ class _Trial:
     async def _losing_writes(self) -> int:
         counted = [await meters.api_writes(self.clients[target]) for target in _TARGETS]
         return sum(counted) - self.observer.delegate_writes.total()
+
+    async def _devices(self) -> list[str]:
+        """Each allocation of a device."""
+        request = Request("GET", Change.RESOURCE_CLAIM.value)
+        return [
+            f"{result['pool']}/{result['device']}"
+            for client in self.clients.values()
+            for claim in (await client.call(request))["items"]
+            for result in claim["status"]
+            .get("allocation", {})
+            .get("devices", {})
+            .get("results", ())
+        ]

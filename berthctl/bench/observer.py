@@ -75,7 +75,7 @@ class Observer:
             self.delegate_writes[cluster] += 1
         elif node:
             self._bound.add(name)
-        elif find_condition(pod.status.conditions, "PodScheduled").get("status") == "False":
+        elif find_condition(pod.status.conditions, "PodScheduled").get("reason") == "Unschedulable":
             self.refused.add(name)
         if node and (cluster != SOURCE) == self._delegated:
             self.homes.setdefault(name, {})[pod.metadata.uid] = (cluster, node)

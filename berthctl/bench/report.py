@@ -25,6 +25,7 @@ def print_tables(load: Workload, results: Sequence[Result]) -> None:
         "Idle create-to-placed p99, ms": lambda r: _tenths(r.idle_p99_ms),
         "Overcommitted nodes": lambda r: str(r.audit.overcommitted_nodes),
         "Pods placed twice": lambda r: str(r.audit.pods_placed_twice),
+        "Broken constraints": lambda r: str(r.audit.broken_constraints),
         "Waiting pods that would fit": lambda r: str(r.audit.waiting_pods_that_fit),
         "API writes in losing targets": lambda r: (
             str(r.losing_writes) if r.contender == "berth" else "-"
@@ -32,7 +33,6 @@ def print_tables(load: Workload, results: Sequence[Result]) -> None:
     }
     if gpus := sum(node.size.gpus for node in load.nodes):
         rows[f"GPUs allocated, of {gpus:,}"] = lambda r: f"{r.audit.gpus_allocated:,}"
-        rows["Pods on a wrong GPU model"] = lambda r: str(r.audit.pods_on_wrong_model)
     outcome = _table(f"{len(load.pods):,} pods, {len(load.nodes):,} nodes", results)
     for label, cell in rows.items():
         outcome.add_row(label, *map(cell, results))

@@ -1,24 +1,20 @@
-"""The nodes and pods of a benchmark: made up from a seed, or read from a trace."""
+"""The nodes and pods of a benchmark."""
 
-import csv
 import random
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
-from berth.api.names import DNS_LABEL
-from berth.errors import UserError
-from berth.kube.objects import Json
+from berth.kube.objects import REQUIRED, Json
 from berthctl.sandbox.nodes import node_manifest
 
-T = TypeVar("T")
+Rule = Literal["plain", "spread", "anti-affinity", "dra"]
 
 GPU = "nvidia.com/gpu"
 GPU_MODEL = "nvidia.com/gpu.product"
+ZONE = "topology.kubernetes.io/zone"
 PODS_PER_NODE = 110
-MAX_TRACE_BYTES = 64 * 2**20
+_DRIVER = "gpu.example.com"
 
 
 class Size(NamedTuple):
@@ -26,19 +22,12 @@ class Size(NamedTuple):
     memory_mib: int
     gpus: int = 0
 
-    def quantities(self) -> dict[str, str]:
-        quantities = {"cpu": f"{self.cpu_milli}m", "memory": f"{self.memory_mib}Mi"}
-        return quantities | ({GPU: str(self.gpus)} if self.gpus else {})
-
 
 class BenchNode(NamedTuple):
     name: str
     size: Size
     model: str = ""
-
-    def manifest(self) -> Json:
-        room = self.size.quantities() | {"pods": str(PODS_PER_NODE)}
-        return node_manifest(self.name, room, {GPU_MODEL: self.model} if self.model else {})
+    zone: str = ""
 
 
 class BenchPod(NamedTuple):
@@ -46,142 +35,94 @@ class BenchPod(NamedTuple):
     size: Size
     # Empty means any.
     models: tuple[str, ...] = ()
-
-    def manifest(self, scheduler: str) -> Json:
-        limits = {GPU: str(self.size.gpus)} if self.size.gpus else {}
-        resources = {"requests": self.size.quantities(), "limits": limits}
-        spec: Json = {
-            "schedulerName": scheduler,
-            "containers": [{"name": "main", "image": "busybox", "resources": resources}],
-        }
-        if self.models:
-            term = {
-                "matchExpressions": [{"key": GPU_MODEL, "operator": "In", "values": self.models}]
-            }
-            required = {
-                "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}
-            }
-            spec["affinity"] = {"nodeAffinity": required}
-        metadata = {"name": self.name, "namespace": "default"}
-        return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+    # The pods that the rule relates it to.
+    app: str = ""
 
 
 @dataclass(frozen=True)
 class Workload:
     nodes: list[BenchNode]
     pods: list[BenchPod]
+    # With "dra", GPUs are devices in slices, and not an extended resource.
+    rule: Rule = "plain"
+
+    def cluster(self, nodes: list[BenchNode]) -> Iterator[Json]:
+        """The objects of a cluster that has these nodes."""
+        for node in nodes:
+            room = self._quantities(node.size) | {"pods": str(PODS_PER_NODE)}
+            labels = {GPU_MODEL: node.model, ZONE: node.zone}
+            yield node_manifest(node.name, room, {k: v for k, v in labels.items() if v})
+        if self.rule == "dra" and nodes:
+            yield from _device_objects(nodes)
+
+    def manifest(self, pod: BenchPod, scheduler: str) -> Json:
+        requests = self._quantities(pod.size)
+        resources: Json = {
+            "requests": requests,
+            "limits": {GPU: requests[GPU]} if GPU in requests else {},
+        }
+        spec: Json = {
+            "schedulerName": scheduler,
+            "containers": [{"name": "main", "image": "busybox", "resources": resources}],
+        }
+        labels = {"app": pod.app} if pod.app else {}
+        alike = {"labelSelector": {"matchLabels": labels}}
+        if pod.models:
+            term = {
+                "matchExpressions": [{"key": GPU_MODEL, "operator": "In", "values": pod.models}]
+            }
+            spec["affinity"] = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [term]}}}
+        elif pod.app and self.rule == "anti-affinity":
+            apart = alike | {"topologyKey": "kubernetes.io/hostname"}
+            spec["affinity"] = {"podAntiAffinity": {REQUIRED: [apart]}}
+        elif pod.app and self.rule == "spread":
+            even = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule"}
+            spec["topologySpreadConstraints"] = [alike | even]
+        elif pod.size.gpus and self.rule == "dra":
+            spec["resourceClaims"] = [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]
+            resources["claims"] = [{"name": "gpu"}]
+        metadata = {"name": pod.name, "namespace": "default", "labels": labels}
+        return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+    def _quantities(self, size: Size) -> dict[str, str]:
+        quantities = {"cpu": f"{size.cpu_milli}m", "memory": f"{size.memory_mib}Mi"}
+        return quantities | ({GPU: str(size.gpus)} if size.gpus and self.rule != "dra" else {})
 
 
-def synthetic(nodes: int, pods: int, seed: int) -> Workload:
-    """Like nodes, and pods of 20 sizes, as from 20 Deployments."""
+def synthetic(nodes: int, pods: int, seed: int, rule: Rule) -> Workload:
+    """Like nodes in three zones, and pods of 20 sizes, as from 20 Deployments."""
     choose = random.Random(seed)
-    sizes = [Size(10 * choose.randint(5, 50), 16 * choose.randint(4, 64)) for _ in range(20)]
+    gpus = int(rule == "dra")
+    sizes = [Size(10 * choose.randint(5, 50), 16 * choose.randint(4, 64), gpus) for _ in range(20)]
+    apps = [choose.randrange(len(sizes)) for _ in range(pods)]
+    node_size = Size(64_000, 262_144, 4 * gpus)
     return Workload(
-        [BenchNode(f"node-{number}", Size(64_000, 262_144)) for number in range(nodes)],
-        [BenchPod(f"pod-{number}", choose.choice(sizes)) for number in range(pods)],
+        [BenchNode(f"node-{n}", node_size, zone=f"zone-{n % 3}") for n in range(nodes)],
+        [BenchPod(f"pod-{n}", sizes[app], app=f"app-{app}") for n, app in enumerate(apps)],
+        rule,
     )
 
 
-def read_trace(folder: Path) -> Workload:
-    """The layout of the Alibaba GPU trace of 2023. Shares of a GPU count as whole ones."""
+def _device_objects(nodes: list[BenchNode]) -> Iterator[Json]:
+    def manifest(kind: str, metadata: Json, spec: Json) -> Json:
+        return {
+            "apiVersion": "resource.k8s.io/v1",
+            "kind": kind,
+            "metadata": metadata,
+            "spec": spec,
+        }
 
-    def node(row: _Row) -> BenchNode:
-        return BenchNode(row.name("sn"), row.size("gpu"), row.text("model"))
-
-    def pod(row: _Row) -> BenchPod:
-        models = tuple(filter(None, map(str.strip, row.text("gpu_spec").split("|"))))
-        return BenchPod(row.name("name"), row.size("num_gpu"), models)
-
-    sizes = ("cpu_milli", "memory_mib")
-    return Workload(
-        _read(_find(folder, "node"), ("sn", *sizes, "gpu", "model"), node),
-        _read(_find(folder, "pod"), ("name", *sizes, "num_gpu", "gpu_spec"), pod),
+    selector = {"cel": {"expression": f'device.driver == "{_DRIVER}"'}}
+    yield manifest("DeviceClass", {"name": "gpu"}, {"selectors": [selector]})
+    claim = {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}}
+    yield manifest(
+        "ResourceClaimTemplate", {"name": "gpu", "namespace": "default"}, {"spec": claim}
     )
-
-
-@dataclass
-class _Row:
-    cells: dict[str, str]
-    names_seen: set[str]
-
-    def text(self, column: str) -> str:
-        return self.cells[column].strip()
-
-    def name(self, column: str) -> str:
-        name = self.text(column).lower()
-        if not re.match(DNS_LABEL, name):
-            raise ValueError(f"{column}: {name[:80]!r} is not a valid name")
-        if name in self.names_seen:
-            raise ValueError(f"{column}: {name} is given twice")
-        self.names_seen.add(name)
-        return name
-
-    def size(self, gpu_column: str) -> Size:
-        return Size(*map(self._count, ("cpu_milli", "memory_mib", gpu_column)))
-
-    def _count(self, column: str) -> int:
-        # No 1.000, which is a thousand in some places.
-        if not (whole := re.fullmatch(r"([0-9]{1,12})(\.00?)?", self.text(column))):
-            raise ValueError(f"{column}: {self.text(column)[:80]!r} is not a plain whole number")
-        return int(whole[1])
-
-
-def _find(folder: Path, word: str) -> Path:
-    found = sorted(folder.glob("*"), key=str)
-    found = [f for f in found if word in f.name.lower() and f.suffix.lower() == ".csv"]
-    if len(found) != 1:
-        listed = "".join(f", {file.name}" for file in found)
-        raise UserError(
-            f"{folder}: needs one CSV file with {word!r} in its name, has {len(found)}{listed}"
-        )
-    return found[0]
-
-
-def _read(file: Path, columns: tuple[str, ...], make: Callable[[_Row], T]) -> list[T]:
-    try:
-        if file.stat().st_size > MAX_TRACE_BYTES:
-            raise UserError(f"{file}: larger than the limit of 64 MiB")
-        lines = file.read_text(encoding="utf-8-sig").splitlines()
-    except (OSError, UnicodeDecodeError) as error:
-        raise UserError(f"{file}: cannot be read as UTF-8 text: {error}") from None
-    items: list[T] = []
-    names: set[str] = set()
-    for number, cells in _rows(file, lines, columns):
-        try:
-            items.append(make(_Row(cells, names)))
-        except ValueError as error:
-            raise UserError(f"{file}: line {number}: {error}") from None
-    if not items:
-        raise UserError(f"{file}: has no rows")
-    return items
-
-
-def _rows(
-    file: Path, lines: list[str], columns: tuple[str, ...]
-) -> Iterator[tuple[int, dict[str, str]]]:
-    """The rows below the first line that names all the columns."""
-    start, delimiter, header = _header(file, lines, columns)
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
-    try:
-        for cells in reader:
-            if not any(map(str.strip, cells)):
-                continue
-            if any(cells[len(header) :]) or len(cells) <= max(map(header.index, columns[:-1])):
-                raise csv.Error(f"has {len(cells)} cells under {len(header)} columns")
-            yield (
-                start + reader.line_num,
-                dict(zip(header, cells + [""] * len(header), strict=False)),
-            )
-    except csv.Error as error:
-        raise UserError(f"{file}: line {start + reader.line_num}: {error}") from None
-
-
-def _header(file: Path, lines: list[str], columns: tuple[str, ...]) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(lines[:20], 1):
-        for delimiter in ",;\t":
-            header = [
-                re.sub(r"[ -]", "_", cell.strip(' "').lower()) for cell in line.split(delimiter)
-            ]
-            if all(header.count(column) == 1 for column in columns):
-                return number, delimiter, header
-    raise UserError(f"{file}: no header line names each of {', '.join(columns)} once")
+    for node in nodes:
+        spec = {
+            "driver": _DRIVER,
+            "nodeName": node.name,
+            "pool": {"name": node.name, "resourceSliceCount": 1},
+            "devices": [{"name": f"gpu-{number}"} for number in range(node.size.gpus)],
+        }
+        yield manifest("ResourceSlice", {"name": node.name}, spec)

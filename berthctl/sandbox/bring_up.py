@@ -28,7 +28,7 @@ _READY_LINES = {"proxy": b"scheduling for", "candidate": b"listening on", "kubel
 
 @dataclass(frozen=True)
 class Plan:
-    # The Nodes of each cluster. The first is the source.
+    # The Nodes, and any other objects, of each cluster. The first is the source.
     nodes: Mapping[str, Sequence[Json]]
     run_pods: bool = True
     # The benchmark leaves these out.

@@ -111,8 +111,9 @@ class Cluster:
             self._port,
         )
 
-    def start_controller_manager(self) -> None:
+    def start_controller_manager(self, controllers: str = "*") -> None:
         flags: Json = {
+            "controllers": controllers,
             "kubeconfig": self.kubeconfig("controller-manager"),
             "root-ca-file": self.home / "ca.crt",
             "secure-port": 0,
@@ -125,7 +126,9 @@ class Cluster:
             flags["node-monitor-grace-period"] = flags["node-startup-grace-period"] = "8760h"
         self._launch("controller-manager", "kube-controller-manager", flags)
 
-    def start_scheduler(self, *, rate_limited: bool = True) -> None:
+    def start_scheduler(
+        self, *, rate_limited: bool = True, profile: Json | None = None, **flags: object
+    ) -> None:
         connection: Json = {"kubeconfig": str(self.kubeconfig("system:kube-scheduler"))}
         if not rate_limited:
             connection |= {"qps": 100_000, "burst": 100_000}
@@ -135,9 +138,10 @@ class Cluster:
             "kind": "KubeSchedulerConfiguration",
             "clientConnection": connection,
             "leaderElection": {"leaderElect": False},
+            "profiles": [profile or {}],
         }
         config.write_text(json.dumps(settings))
-        self._launch("scheduler", "kube-scheduler", {"config": config, "secure-port": 0})
+        self._launch("scheduler", "kube-scheduler", {"config": config, "secure-port": 0} | flags)
 
     def start_kubelet(self, *, run_pods: bool) -> None:
         command = [*PYTHON, "berthctl.sandbox.kubelet", str(self.kubeconfig("kubelet"))]

@@ -1,5 +1,6 @@
 """Learns from one dry run per template what the target's admission makes of a pod."""
 
+import hashlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,18 +10,17 @@ from typing import NamedTuple
 import msgspec
 from cachetools import TLRUCache
 
+from berth.api.names import DEFAULT_SCHEDULER
 from berth.clock import Clock
-from berth.framework.listers import Occupant
+from berth.framework.listers import NodeLister, Occupant
 from berth.framework.plugin import Template
 from berth.framework.profile import Profile
-from berth.framework.verdicts import Refusal, Retry
-from berth.kube.calls import Api, Reply
-from berth.kube.footprint import footprint
-from berth.kube.objects import decode_pod
+from berth.framework.verdicts import Handover, Prospect, Refusal, Retry
+from berth.kube.calls import Api, Reply, create_pod
+from berth.kube.objects import Pod, decode_pod
 from candidate.core.manifest import (
     Identity,
     Offered,
-    create_request,
     decode_offered,
     delegate_manifest,
 )
@@ -30,6 +30,7 @@ MAX_TEMPLATE_BYTES = 2**20
 ADMITTED_SECONDS = 10.0
 _REFUSED_SECONDS = 0.5
 _CACHE_BYTES = 4 * 2**20
+_REFUSAL_BYTES = 16384
 _NAMED_POD = re.compile(r'^(?:pods|Pod) "[^"]*" is ')
 
 
@@ -37,17 +38,23 @@ class TemplateKey(NamedTuple):
     source: str
     namespace: str
     profile: str
+    # The scheduler that must place the pod, if the pod or its Source says so.
+    handover_to: str
     content: bytes
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Admitted:
     key: TemplateKey
+    digest: str
     offered: Offered
     profile: Profile
     # These two describe the pod as admission left it.
     template: Template
     occupant: Occupant
+    handover: Handover | None
+    # Something other than the default scheduler decides, so it may wait though no node fits.
+    queues: bool
 
 
 Verdict = Admitted | Refusal
@@ -59,8 +66,9 @@ def api_refusal(reply: Reply) -> Refusal:
 
 
 class Admission:
-    def __init__(self, clock: Clock, api: Api) -> None:
+    def __init__(self, clock: Clock, api: Api, nodes: NodeLister) -> None:
         self._api = api
+        self._nodes = nodes
         self._waiting: dict[TemplateKey, list[Callable[[Verdict], None]]] = {}
         self._verdicts: TLRUCache[TemplateKey, Verdict] = TLRUCache(
             _CACHE_BYTES, _expiry, clock.now, _size
@@ -68,40 +76,75 @@ class Admission:
 
     def check(
         self,
-        content: bytes,
+        key: TemplateKey,
         identity: Identity,
         profile: Profile,
         anchor_uid: str,
         done: Callable[[Verdict], None],
     ) -> None:
         """Calls `done` at once if the template is known."""
-        key = TemplateKey(identity.link.source, identity.namespace, profile.name, content)
         if verdict := self._verdicts.get(key):
             return done(verdict)
         if key in self._waiting:
             return self._waiting[key].append(done)
-        offered = _read(content)
+        offered = _read(key.content)
         if isinstance(offered, Refusal):
             return done(offered)
+        offered.spec["schedulerName"] = key.handover_to or DEFAULT_SCHEDULER
         self._waiting[key] = [done]
-        request = create_request(delegate_manifest(offered, identity, "", anchor_uid), dry_run=True)
-        self._api.submit(request, partial(self._learn, key, offered, profile))
+
+        def dry_run(node: str, handover: str) -> None:
+            manifest = delegate_manifest(offered, identity, node, anchor_uid)
+            self._api.submit(create_pod(manifest, dry_run=True), partial(learn, node, handover))
+
+        def learn(node: str, handover: str, reply: Reply) -> None:
+            pod = decode_pod(reply.body) if reply.ok else None
+            if node and (pod.spec.node_name != node if pod else reply.code in (400, 403, 422)):
+                # The node may be all that is wrong: a policy forbids it, or a webhook adds a gate.
+                dry_run("", "its admission takes no pod with a preset node")
+            elif pod:
+                self._conclude(key, _admitted(key, offered, profile, pod, handover))
+            else:
+                self._conclude(key, api_refusal(reply))
+
+        if key.handover_to:
+            dry_run("", "the pod or its Source asks for that")
+        else:
+            present = self._nodes.present
+            dry_run(self._nodes.name_of(int(present.argmax())) if present.any() else "none", "")
 
     def forget(self, key: TemplateKey) -> None:
         self._verdicts.pop(key, None)
 
-    def _learn(self, key: TemplateKey, offered: Offered, profile: Profile, reply: Reply) -> None:
-        verdict: Verdict
-        if reply.ok:
-            pod = decode_pod(reply.body)
-            occupant = Occupant.of(pod, footprint(pod))
-            verdict = Admitted(key, offered, profile, profile.prepare(pod), occupant)
-        else:
-            verdict = api_refusal(reply)
-        if isinstance(verdict, Admitted) or len(key.content) < 16384:
+    def _conclude(self, key: TemplateKey, verdict: Verdict) -> None:
+        if isinstance(verdict, Admitted) or len(key.content) < _REFUSAL_BYTES:
             self._verdicts[key] = verdict
         for done in self._waiting.pop(key):
             done(verdict)
+
+
+def _admitted(
+    key: TemplateKey, offered: Offered, profile: Profile, pod: Pod, reason: str
+) -> Admitted:
+    spec = pod.spec
+    queue = ""
+    if spec.scheduling_gates:
+        queue = f"it is gated by {', '.join(gate['name'] for gate in spec.scheduling_gates)}"
+    elif spec.scheduler_name != DEFAULT_SCHEDULER:
+        queue = f"it is for the scheduler {spec.scheduler_name}"
+    elif reason and spec.node_name:
+        queue = "admission chooses its node"
+    handover = Handover(reason, Prospect.FITS) if reason else None
+    return Admitted(
+        key,
+        hashlib.sha256(repr(key).encode()).hexdigest()[:16],
+        offered,
+        profile,
+        profile.prepare(pod),
+        Occupant.of(pod)._replace(tentative=True),
+        Handover(queue) if queue else handover,
+        bool(queue),
+    )
 
 
 def _read(content: bytes) -> Offered | Refusal:
@@ -122,4 +165,4 @@ def _expiry(_key: TemplateKey, verdict: Verdict, now: float) -> float:
 
 
 def _size(verdict: Verdict) -> int:
-    return 16384 if isinstance(verdict, Refusal) else 1024 + len(verdict.key.content)
+    return _REFUSAL_BYTES if isinstance(verdict, Refusal) else 1024 + len(verdict.key.content)

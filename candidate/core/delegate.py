@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import msgspec
 
-from berth.api.names import HISTORY_FINALIZER
+from berth.api.names import HANDOVER_REASON, HISTORY_FINALIZER, TEMPLATE
 from berth.framework.verdicts import Refusal
 from berth.kube.calls import STRATEGIC_PATCH, Request, delete, patch
 from berth.kube.objects import Meta, Pod, PodStatus
 from berth.link.refusals import to_wire
 from berth.link.v1 import link_pb2 as wire
 from candidate.core.manifest import Identity
-from candidate.core.reservations import Reserved
+from candidate.core.reserved import Reserved
 from candidate.core.snapshot import Charge
 
 _KUBELET_REJECTION = "Pod was rejected: "
@@ -24,6 +24,10 @@ class Delegate:
     creating: Reserved | None = None
     # The reservation's charge, from the create until the watch shows the pod.
     assumed: Charge | None = None
+    # After a handover: the likely node stays charged until the target's scheduler has its say.
+    estimate: Reserved | None = None
+    handover: str = ""
+    template_digest: str = ""
     watched: bool = False
 
     meta: Meta | None = None
@@ -32,10 +36,11 @@ class Delegate:
     gone: bool = False
     # Last seen untouched by a kubelet, with no gap in the watch since.
     untouched: bool = False
-    rejected: bool = False
+    never_ran: bool = False
     interrupted: bool = False
 
     settle_wanted: bool = False
+    withdrawal_wanted: bool = False
     deletion: wire.Deletion | None = None
     calling: bool = False
     failures: int = 0
@@ -48,13 +53,22 @@ class Delegate:
         # A restarted kubelet rejects pods that it has run in the same words, and wipes their
         # status. So only a rejection that follows an untouched status proves that nothing ran.
         if self.untouched and status.phase == "Failed" and not status.admitted:
-            self.rejected = status.message.startswith(_KUBELET_REJECTION)
+            self.never_ran = status.message.startswith(_KUBELET_REJECTION)
+        # Once it is being deleted it cannot be bound.
+        self.never_ran |= meta.deletion_timestamp is not None and not pod.spec.node_name
+        self.handover = meta.annotations.get(HANDOVER_REASON, self.handover)
+        self.template_digest = self.template_digest or meta.annotations.get(TEMPLATE, "")
         self.untouched = status.phase == "Pending" and not status.admitted
         self.interrupted |= meta.deletion_timestamp is not None and not status.finished
         news = not old or status != self.status or meta.deletion_timestamp != old.deletion_timestamp
+        news |= pod.spec.node_name != self.node
         self.meta = msgspec.structs.replace(meta, labels={}, annotations={})
         self.node, self.status = pod.spec.node_name, status
         return news
+
+    @property
+    def awaits_node(self) -> bool:
+        return not (self.node or self.never_ran or self.gone)
 
     def next_call(self) -> Request | None:
         meta = self.meta
@@ -65,6 +79,9 @@ class Delegate:
             running = meta.deletion_grace_period_seconds
             if running is None or (grace is not None and 0 <= grace < running):
                 return delete(self.identity.path, meta.uid, grace)
+        elif self.withdrawal_wanted and self.awaits_node:
+            # A bind changes the version, so exactly one of the two succeeds.
+            return delete(self.identity.path, meta.uid, version=meta.resource_version)
         if (self.settle_wanted or wish is not None) and HISTORY_FINALIZER in meta.finalizers:
             change = {"uid": meta.uid, "$deleteFromPrimitiveList/finalizers": [HISTORY_FINALIZER]}
             return patch(self.identity.path, {"metadata": change}, STRATEGIC_PATCH)
@@ -76,8 +93,9 @@ class Delegate:
         report.state = wire.DELEGATE_STATE_GONE if self.gone else wire.DELEGATE_STATE_PRESENT
         report.node = self.node
         report.status = msgspec.json.encode(self.status)
-        report.rejected = self.rejected
+        report.never_ran = self.never_ran
         report.interrupted = self.interrupted
+        report.handover = self.handover
         report.deleting = meta.deletion_timestamp is not None
         report.unsettled = HISTORY_FINALIZER in meta.finalizers
         return wire.CandidateMessage(report=report)

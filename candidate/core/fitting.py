@@ -1,47 +1,185 @@
-"""Finds the best node for an admitted pod, or the reasons why there is none."""
+"""Finds an admitted pod's best node, or hands it over, or gives the reasons for neither."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from berth.framework.plugin import Cycle
-from berth.framework.verdicts import Refusal
+from berth.framework.listers import OBJECT_KINDS, Change, Occupant
+from berth.framework.plugin import Cycle, Trial
+from berth.framework.profile import Filtered
+from berth.framework.verdicts import Handover, Mask, Prospect, Refusal, Retry
+from berth.link.v1 import link_pb2 as wire
 from candidate.core.admission import Admitted
+from candidate.core.manifest import Identity
+from candidate.core.reserved import Handovers, Reserved
 from candidate.core.snapshot import Snapshot
 
+# Per template. The rest wait in the source, where they are free to go anywhere.
+MAX_PENDING_HANDOVERS = 256
 _MAX_CAUSES = 12
 
 
-class Fit(NamedTuple):
-    row: int
-    score: float
+class Terms(NamedTuple):
+    scale_up: bool = False
+    standing: int = wire.STANDING_UNSPECIFIED
 
 
-def best_node(
-    snapshot: Snapshot, admitted: Admitted, cycle: Cycle, avoid: Iterable[str] = ()
-) -> Fit | Refusal:
-    profile, template = admitted.profile, admitted.template
-    if template.refusal:
-        return profile.post_filter(template, template.refusal)
-    filtered = profile.filter(template, snapshot.present)
-    feasible = filtered.feasible
-    if not feasible.any():
-        counts: dict[str, int] = {}
-        for reason, rows in filtered.causes(snapshot.present):
-            counts[reason] = counts.get(reason, 0) + int(np.count_nonzero(rows))
-        return profile.post_filter(template, _no_node(int(snapshot.present.sum()), counts))
-    if avoided := [row for row in map(snapshot.row_of, avoid) if row is not None]:
-        others = feasible & ~snapshot.mask(avoided)
-        feasible = others if others.any() else feasible
-    ranking = profile.rank(cycle, feasible)
-    row = int(ranking.totals.argmax())
-    return Fit(row, ranking.absolute(row))
+class Outlook(NamedTuple):
+    # None if no node fits as things stand.
+    feasible: Mask | None
+    handover: Handover | None
 
 
-def _no_node(nodes: int, counts: dict[str, int]) -> Refusal:
-    if not nodes:
+class NoPlace(NamedTuple):
+    refusal: Refusal
+    wakes_on: frozenset[Change] = frozenset()
+
+
+class Fitter:
+    def __init__(self, snapshot: Snapshot, handovers: Handovers) -> None:
+        self._snapshot = snapshot
+        self._handovers = handovers
+        # Turns among nodes that tie, and where the last sample of nodes ended.
+        self._turn = 0
+        self._sample_start = 0
+
+    def judge(self, admitted: Admitted, terms: Terms) -> Outlook | NoPlace:
+        """Changes nothing."""
+        profile, template, present = admitted.profile, admitted.template, self._snapshot.present
+        filtered = profile.filter(template, present)
+        if isinstance(filtered, Refusal):
+            return NoPlace(filtered, frozenset(() if template.refusal else OBJECT_KINDS))
+        if filtered.feasible.any():
+            handovers = filter(None, (admitted.handover, filtered.handover))
+            outlook = Outlook(filtered.feasible, max(handovers, key=_prospect, default=None))
+        else:
+            trial = Trial(filtered.hopeful(present), self._tester(admitted))
+            verdict = profile.post_filter(template, _no_node(filtered, present), trial)
+            if isinstance(verdict, Refusal):
+                if admitted.queues and admitted.handover:
+                    verdict = admitted.handover._replace(prospect=Prospect.WAITS)
+                elif terms.scale_up:
+                    verdict = Handover("no node fits, and the cluster scales up", Prospect.WAITS)
+                else:
+                    return NoPlace(verdict, filtered.wakes_on(present))
+            outlook = Outlook(None, verdict)
+        if outlook.handover and (reason := self._against(outlook.handover, admitted, terms)):
+            return NoPlace(Refusal(reason), frozenset(Change))
+        return outlook
+
+    def room(self, admitted: Admitted, outlook: Outlook) -> int:
+        """At most this many such pods would be taken."""
+        if outlook.feasible is None:
+            return MAX_PENDING_HANDOVERS - self._handovers.pending(admitted.digest)
+        return self._snapshot.room_for(admitted.occupant, outlook.feasible)
+
+    def reserve(
+        self, identity: Identity, admitted: Admitted, terms: Terms, avoid: Iterable[str]
+    ) -> Reserved | NoPlace:
+        outlook = self.judge(admitted, terms)
+        if isinstance(outlook, NoPlace):
+            return outlook
+        cycle = Cycle(identity.uid, admitted.template)
+        reserved = Reserved(self._snapshot, self._handovers, identity, admitted, cycle)
+        feasible, handover = outlook
+        if feasible is not None:
+            best = self._best(admitted, cycle, self._avoiding(feasible, avoid))
+            if isinstance(best, Refusal):
+                return NoPlace(best)
+            reserved.take_node(best[0])
+            reserved.score = best[1]
+        elif handover and handover.row is not None:
+            reserved.take_node(handover.row)
+        if handover:
+            reserved.handover, reserved.prospect = handover.reason, handover.prospect
+            self._handovers.set(admitted.digest, identity, True)
+        return reserved
+
+    def confirm(self, reserved: Reserved) -> Refusal | None:
+        """Checks the node once more, and takes the next best if the pod no longer fits there."""
+        admitted, cycle, snapshot = reserved.admitted, reserved.cycle, self._snapshot
+        if reserved.handover or not reserved.charge:
+            return None
+        snapshot.discharge(reserved.charge)
+        reserved.charge = None
+        outlook = self.judge(admitted, Terms())
+        if isinstance(outlook, Outlook) and outlook.feasible is not None and not outlook.handover:
+            if outlook.feasible[cycle.row]:
+                reserved.take_node(cycle.row, tentative=False)
+                return None
+            best = self._best(admitted, cycle, outlook.feasible)
+            if not isinstance(best, Refusal):
+                admitted.profile.unreserve(cycle)
+                reserved.take_node(best[0], tentative=False)
+                refusal = admitted.profile.reserve(cycle)
+                return refusal and replace(refusal, retry=Retry.POD_LATER)
+        return Refusal(f"the pod no longer fits node {cycle.place}, nor any other", Retry.POD_LATER)
+
+    def _against(self, handover: Handover, admitted: Admitted, terms: Terms) -> str:
+        pending = self._handovers.pending(admitted.digest)
+        if terms.standing == wire.STANDING_STUCK_HERE_BEFORE and handover.prospect:
+            return "it would not surely fit here either"
+        if pending >= (1 if terms.standing else MAX_PENDING_HANDOVERS):
+            return (
+                f"pods like it already wait for the cluster's own scheduler, as {handover.reason}"
+            )
+        return ""
+
+    def _tester(self, admitted: Admitted) -> Callable[[int, Callable[[Occupant], bool]], bool]:
+        def fits_without(row: int, picked: Callable[[Occupant], bool]) -> bool:
+            with self._snapshot.without(row, picked):
+                filtered = admitted.profile.filter(admitted.template, self._snapshot.present)
+            return isinstance(filtered, Filtered) and bool(filtered.feasible[row])
+
+        return fits_without
+
+    def _avoiding(self, feasible: Mask, nodes: Iterable[str]) -> Mask:
+        if rows := [row for row in map(self._snapshot.row_of, nodes) if row is not None]:
+            others = feasible & ~self._snapshot.mask(rows)
+            return others if others.any() else feasible
+        return feasible
+
+    def _best(
+        self, admitted: Admitted, cycle: Cycle, feasible: Mask
+    ) -> tuple[int, float] | Refusal:
+        profile = admitted.profile
+        if profile.percentage is not None:
+            feasible = self._sample(
+                feasible, profile.sample_size(int(self._snapshot.present.sum()))
+            )
+        ranking = profile.rank(cycle, feasible)
+        if isinstance(ranking, Refusal):
+            return ranking
+        tied = np.flatnonzero(ranking.totals == ranking.totals.max())
+        # A stride that is prime to any count of nodes.
+        self._turn += 1_000_003
+        row = int(tied[self._turn % len(tied)])
+        score = profile.comparable_score(cycle, ranking, row)
+        return score if isinstance(score, Refusal) else (row, score)
+
+    def _sample(self, feasible: Mask, size: int) -> Mask:
+        rows = np.flatnonzero(feasible)
+        if len(rows) <= size:
+            return feasible
+        rows = np.roll(rows, -int(np.searchsorted(rows, self._sample_start)))[:size]
+        self._sample_start = int(rows[-1]) + 1
+        sample = np.zeros_like(feasible)
+        sample[rows] = True
+        return sample
+
+
+def _prospect(handover: Handover) -> Prospect:
+    return handover.prospect
+
+
+def _no_node(filtered: Filtered, present: Mask) -> Refusal:
+    if not (nodes := int(present.sum())):
         return Refusal("the cluster has no nodes")
+    counts: dict[str, int] = {}
+    for cause in filtered.causes(present):
+        counts[cause.reason] = counts.get(cause.reason, 0) + int(np.count_nonzero(cause.rows))
     commonest = dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:_MAX_CAUSES])
     causes = ", ".join(f"{commonest[reason]} {reason}" for reason in sorted(commonest))
     return Refusal(f"0/{nodes} nodes are available: {causes}", counts=commonest)

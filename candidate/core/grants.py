@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from berth.api.kinds import ClusterSourceSpec, SourceSpec
 from berth.errors import describe_invalid
-from berth.kube.objects import CustomObject
+from berth.kube.objects import Object
 from berth.settings.waits import Wait, wait_from
 
 log = logging.getLogger(__name__)
@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 class Grant(NamedTuple):
     namespaces: tuple[str, ...]
     pre_bind_wait: Wait | None
+    always_handover: bool
 
 
 class Grants:
@@ -29,7 +30,7 @@ class Grants:
         self._problems: dict[str, str] = {}
         self._by_uid: dict[str, tuple[str, str]] = {}
 
-    def update(self, source: CustomObject) -> None:
+    def update(self, source: Object) -> None:
         meta = source.metadata
         self._drop(meta.uid)
         self._by_uid[meta.uid] = (meta.name, meta.namespace)
@@ -42,7 +43,7 @@ class Grants:
             log.error("%s", self._problems[meta.uid])
         else:
             namespaces = tuple(spec.namespaces) if isinstance(spec, ClusterSourceSpec) else ()
-            grant = Grant(namespaces, wait_from(spec.pre_bind_wait, title))
+            grant = Grant(namespaces, wait_from(spec.pre_bind_wait, title), spec.always_handover)
             self._grants.setdefault(meta.name, {})[meta.namespace] = grant
         self.on_change()
 

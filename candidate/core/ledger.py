@@ -5,16 +5,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
+from berth.api import names
 from berth.clock import Clock, backoff
 from berth.framework.verdicts import Refusal, Retry
 from berth.kube.calls import REQUEST_TIMEOUT, Api, Reply, Request
 from berth.kube.footprint import footprint
-from berth.kube.objects import Pod, decode_pod
+from berth.kube.objects import Pod, decode_pod, find_condition
 from berth.link.v1 import link_pb2 as wire
 from candidate.core.admission import Admission, api_refusal
 from candidate.core.delegate import Delegate, absence
 from candidate.core.manifest import Identity, LinkId, delegate_manifest, identify
-from candidate.core.reservations import Reserved
+from candidate.core.reserved import Handovers, Reserved
 from candidate.core.session import Session
 from candidate.core.snapshot import Snapshot
 
@@ -31,12 +32,14 @@ class Ledger:
         api: Api,
         snapshot: Snapshot,
         admission: Admission,
+        handovers: Handovers,
         sessions: Mapping[LinkId, Session],
     ) -> None:
         self._clock = clock
         self._api = api
         self._snapshot = snapshot
         self._admission = admission
+        self._handovers = handovers
         self._sessions = sessions
         self._delegates: dict[LinkId, dict[tuple[str, int], Delegate]] = {}
         # By the delegate's own UID, so that one whose marks are edited is still followed.
@@ -49,14 +52,19 @@ class Ledger:
     def create(self, reserved: Reserved, anchor_uid: str) -> None:
         identity, admitted, cycle = reserved.identity, reserved.admitted, reserved.cycle
         if known := self._find(identity.link, identity.uid, identity.attempt):
-            reserved.give_up(self._snapshot)
+            reserved.give_up()
             return self._tell(known)
         delegate = self._add(identity)
         delegate.creating = reserved
-        cycle.manifest = delegate_manifest(admitted.offered, identity, cycle.place, anchor_uid)
-        if refusal := admitted.profile.pre_bind(cycle):
-            return self._never_created(delegate, replace(refusal, retry=Retry.POD_LATER))
-        self._api.submit(admitted.profile.bind(cycle), partial(self._created, delegate))
+        node = "" if reserved.handover else cycle.place
+        cycle.manifest = delegate_manifest(admitted.offered, identity, node, anchor_uid)
+        if reserved.handover:
+            marks = {names.HANDOVER_REASON: reserved.handover, names.TEMPLATE: admitted.digest}
+            cycle.manifest["metadata"]["annotations"] |= marks
+        request = admitted.profile.pre_bind(cycle) or admitted.profile.bind(cycle)
+        if isinstance(request, Refusal):
+            return self._never_created(delegate, replace(request, retry=Retry.POD_LATER))
+        self._api.submit(request, partial(self._created, delegate))
 
     def inquire(self, session: Session, inquiry: wire.Inquiry) -> None:
         uid, number = inquiry.attempt.pod_uid, inquiry.attempt.number
@@ -85,6 +93,11 @@ class Ledger:
             delegate.settle_wanted = True
             self._tend(delegate)
 
+    def withdraw(self, link: LinkId, attempt: wire.Attempt) -> None:
+        if delegate := self._find(link, attempt.pod_uid, attempt.number):
+            delegate.withdrawal_wanted = True
+            self._tend(delegate)
+
     def delete(self, link: LinkId, deletion: wire.Deletion) -> None:
         if delegate := self._find(link, deletion.attempt.pod_uid, deletion.attempt.number):
             delegate.deletion = wire.Deletion()
@@ -100,6 +113,10 @@ class Ledger:
             self._watched[pod.metadata.uid] = delegate
             assumed, delegate.assumed = delegate.assumed, None
         self._snapshot.set_pod(pod, assumed)
+        if delegate and delegate.estimate:
+            judged = find_condition(pod.status.conditions, "PodScheduled")
+            if judged or pod.spec.node_name or pod.metadata.deletion_timestamp:
+                self._drop_estimate(delegate)
 
     def pod_removed(self, uid: str, last: Pod | None) -> None:
         self._snapshot.remove_pod(uid)
@@ -139,7 +156,7 @@ class Ledger:
         """Does nothing if the delegate has been seen."""
         if reserved := delegate.creating:
             delegate.creating = None
-            reserved.give_up(self._snapshot)
+            reserved.give_up()
             self._admission.forget(reserved.admitted.key)
             self._forget(delegate)
             if session := self._sessions.get(delegate.identity.link):
@@ -173,11 +190,16 @@ class Ledger:
                 return None
             delegate = known or self._add(identity)
         if reserved := delegate.creating:
-            delegate.creating, delegate.assumed = None, reserved.charge
-            reserved.admitted.profile.post_bind(reserved.cycle)
-            if footprint(pod) != reserved.charge.occupant.footprint:
+            delegate.creating = None
+            if reserved.handover:
+                delegate.estimate = reserved
+            else:
+                delegate.assumed = reserved.charge
+                reserved.admitted.profile.post_bind(reserved.cycle)
+            if footprint(pod) != reserved.admitted.occupant.footprint:
                 self._admission.forget(reserved.admitted.key)
         if delegate.observe(pod):
+            self._count_handover(delegate)
             self._tell(delegate)
         self._tend(delegate)
         return delegate
@@ -188,8 +210,19 @@ class Ledger:
             if delegate.assumed:
                 self._snapshot.discharge(delegate.assumed)
                 delegate.assumed = None
+            self._drop_estimate(delegate)
+            self._count_handover(delegate)
             self._tell(delegate)
             self._tend(delegate)
+
+    def _drop_estimate(self, delegate: Delegate) -> None:
+        if delegate.estimate:
+            delegate.estimate.free_node()
+            delegate.estimate = None
+
+    def _count_handover(self, delegate: Delegate) -> None:
+        if delegate.template_digest:
+            self._handovers.set(delegate.template_digest, delegate.identity, delegate.awaits_node)
 
     def _tend(self, delegate: Delegate) -> None:
         # One that is gone is remembered until its source has taken in how it ended.
@@ -212,7 +245,7 @@ class Ledger:
                 return resume()
         elif reply.code == 404 and delegate.deletion is not None:
             self._confirm(delegate, None)
-        elif not reply.ok and reply.code != 404:
+        elif not reply.ok and reply.code not in (404, 409):
             log.warning("%s %s: %s", request.method, request.path, reply.message)
         # Where the pod is gone, the watch is about to say so, with its last status.
         if not delegate.gone:

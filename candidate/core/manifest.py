@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from berth.api import names
-from berth.kube.calls import Request, resource_path
+from berth.kube.calls import resource_path
 from berth.kube.objects import Json, Meta
 
 
@@ -52,7 +52,10 @@ decode_offered = msgspec.json.Decoder(Offered).decode
 
 
 def delegate_manifest(offered: Offered, identity: Identity, node: str, anchor_uid: str) -> Json:
-    """The spec's members are shared with the template: replace them, never change them."""
+    """The spec's members are shared with the template: replace them, never change them.
+
+    Without a node it is for the target's own scheduler.
+    """
     owner = {
         "apiVersion": names.API_VERSION,
         "kind": "Anchor",
@@ -74,7 +77,7 @@ def delegate_manifest(offered: Offered, identity: Identity, node: str, anchor_ui
             "name": identity.name,
             "namespace": identity.namespace,
             "labels": offered.metadata.labels | labels,
-            "annotations": offered.metadata.annotations | annotations,
+            "annotations": _without_own_marks(offered.metadata.annotations) | annotations,
             "finalizers": [names.HISTORY_FINALIZER],
             "ownerReferences": [owner],
         },
@@ -82,11 +85,8 @@ def delegate_manifest(offered: Offered, identity: Identity, node: str, anchor_ui
     }
 
 
-def create_request(manifest: Json, *, dry_run: bool = False) -> Request:
-    # Strict, or an older server would silently drop the fields that it does not know.
-    query = "fieldValidation=Strict" + ("&dryRun=All" if dry_run else "")
-    path = resource_path("pods", manifest["metadata"]["namespace"])
-    return Request("POST", path, manifest, query=query)
+def _without_own_marks(annotations: dict[str, str]) -> dict[str, str]:
+    return {key: text for key, text in annotations.items() if not key.startswith(f"{names.GROUP}/")}
 
 
 def identify(meta: Meta) -> Identity | None:

@@ -5,41 +5,27 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
-from berth.api.names import DNS_LABEL
+from berth.api.names import DEFAULT_SCHEDULER, DNS_LABEL
 from berth.clock import Clock, Timer
-from berth.framework.plugin import Cycle
 from berth.framework.profile import Profile
 from berth.framework.verdicts import Refusal, Retry
 from berth.link.refusals import to_wire
 from berth.link.v1 import link_pb2 as wire
 from berth.settings.waits import Wait, pre_bind_wait, wait_from
-from candidate.core.admission import Admission, Admitted, Verdict
-from candidate.core.fitting import best_node
+from candidate.core.admission import Admission, TemplateKey, Verdict
+from candidate.core.fitting import Fitter, NoPlace, Terms
 from candidate.core.grants import Grants
 from candidate.core.manifest import Identity
+from candidate.core.reserved import Reserved
 from candidate.core.session import Session
-from candidate.core.snapshot import Charge, Snapshot
-from candidate.core.waitlist import Waitlist
+from candidate.core.waitlist import Waiter, Waitlist
 
 log = logging.getLogger(__name__)
 
 MAX_OPEN_OFFERS = 8192
 _NAMESPACE = re.compile(DNS_LABEL)
-
-
-@dataclass(slots=True)
-class Reserved:
-    """A charged node. Its holder ends it with `give_up`, or with a bind."""
-
-    identity: Identity
-    admitted: Admitted
-    cycle: Cycle
-    charge: Charge
-
-    def give_up(self, snapshot: Snapshot) -> None:
-        self.admitted.profile.unreserve(self.cycle)
-        snapshot.discharge(self.charge)
 
 
 @dataclass(slots=True, eq=False)
@@ -49,6 +35,7 @@ class _Open:
     session: Session
     identity: Identity
     template_id: int
+    terms: Terms
     avoid: tuple[str, ...]
     wait: Wait
     answered: bool = False
@@ -60,14 +47,14 @@ class Reservations:
     def __init__(
         self,
         clock: Clock,
-        snapshot: Snapshot,
+        fitter: Fitter,
         grants: Grants,
         admission: Admission,
         waitlist: Waitlist,
         profiles: Mapping[str, tuple[Profile, Wait]],
     ) -> None:
         self._clock = clock
-        self._snapshot = snapshot
+        self._fitter = fitter
         self._grants = grants
         self._admission = admission
         self._waitlist = waitlist
@@ -88,6 +75,7 @@ class Reservations:
             session,
             Identity(session.link, uid, offer.attempt.number, namespace, offer.pod_name),
             offer.template_id,
+            Terms(offer.scale_up, offer.standing),
             tuple(offer.avoid_nodes),
             pre_bind_wait(pod_wait, grant.pre_bind_wait if grant else None, default_wait),
         )
@@ -96,8 +84,13 @@ class Reservations:
         elif busy or len(offers) > MAX_OPEN_OFFERS:
             self._refuse(entry, Refusal(busy or "too many offers are open", Retry.TEMPLATE_LATER))
         else:
-            done = partial(self._reserve, entry)
-            self._admission.check(offer.template, entry.identity, profile, anchor_uid, done)
+            scheduler = offer.handover_to or (DEFAULT_SCHEDULER if grant.always_handover else "")
+            key = TemplateKey(
+                session.link.source, namespace, profile.name, scheduler, offer.template
+            )
+            self._admission.check(
+                key, entry.identity, profile, anchor_uid, partial(self._reserve, entry)
+            )
 
     def release(self, session: Session, attempt: wire.Attempt) -> None:
         if entry := self._find(session, attempt):
@@ -122,38 +115,33 @@ class Reservations:
             refusal = Refusal(reason, Retry.TEMPLATE_LATER)
         elif not self._grants.find(session.link.source, identity.namespace):
             refusal = replace(_not_granted(identity), retry=Retry.TEMPLATE_LATER)
-        elif not self._still_fits(reserved):
-            reason = f"node {reserved.cycle.place} changed after it was reserved"
-            refusal = Refusal(reason, Retry.POD_LATER)
-        else:
+        elif not (refusal := self._fitter.confirm(reserved)):
             entry.reserved = None
         self._end(entry)
         return (identity, refusal) if refusal else reserved
-
-    def _still_fits(self, reserved: Reserved) -> bool:
-        snapshot, admitted, charge = self._snapshot, reserved.admitted, reserved.charge
-        if not snapshot.present[charge.row]:
-            return False
-        snapshot.discharge(charge, frees_room=False)
-        feasible = admitted.profile.filter(admitted.template, snapshot.present).feasible
-        snapshot.charge(*charge)
-        return bool(feasible[charge.row])
 
     def _reserve(self, entry: _Open, verdict: Verdict) -> None:
         if entry.answered:
             return
         if isinstance(verdict, Refusal):
             return self._refuse(entry, verdict)
-        cycle = Cycle(entry.identity.uid, verdict.template)
-        fit = best_node(self._snapshot, verdict, cycle, entry.avoid)
-        if isinstance(fit, Refusal):
-            return self._refuse(entry, fit, verdict)
-        cycle.place = self._snapshot.name_of(fit.row)
-        charge = self._snapshot.charge(verdict.occupant, fit.row)
-        entry.reserved = Reserved(entry.identity, verdict, cycle, charge)
+        reserved = self._fitter.reserve(entry.identity, verdict, entry.terms, entry.avoid)
+        if isinstance(reserved, NoPlace):
+            return self._refuse(
+                entry, reserved.refusal, Waiter(verdict, entry.terms, reserved.wakes_on)
+            )
+        entry.reserved = reserved
         entry.expiry = self._clock.after(entry.wait.seconds, partial(self._expire, entry))
-        reservation = wire.Reservation(node=cycle.place, score=fit.score)
-        verdict.profile.approve(cycle, partial(self._approved, entry, reservation))
+        reservation = wire.Reservation(
+            node=reserved.cycle.place,
+            score=reserved.score,
+            handover=reserved.handover,
+            prospect=cast(wire.Prospect, int(reserved.prospect)),
+        )
+        if reserved.charge:
+            verdict.profile.approve(reserved.cycle, partial(self._approved, entry, reservation))
+        else:
+            self._approved(entry, reservation, None)
 
     def _approved(self, entry: _Open, held: wire.Reservation, refusal: Refusal | None) -> None:
         if refusal:
@@ -183,9 +171,9 @@ class Reservations:
         else:
             self._refuse(entry, Refusal("the offer was withdrawn", Retry.POD_LATER))
 
-    def _refuse(self, entry: _Open, refusal: Refusal, tried: Admitted | None = None) -> None:
+    def _refuse(self, entry: _Open, refusal: Refusal, waiter: Waiter | None = None) -> None:
         if refusal.retry is Retry.ON_ROOM and not self._waitlist.add(
-            entry.session, entry.template_id, tried
+            entry.session, entry.template_id, waiter
         ):
             refusal = replace(refusal, retry=Retry.TEMPLATE_LATER)
         self._answer(entry, refusal=to_wire(refusal))
@@ -219,7 +207,7 @@ class Reservations:
         if entry.expiry:
             entry.expiry.cancel()
         if entry.reserved:
-            entry.reserved.give_up(self._snapshot)
+            entry.reserved.give_up()
             entry.reserved = None
 
 

@@ -5,10 +5,10 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from berth.api.names import CANDIDATE_SCHEDULER
 from berth.backlog import Backlog
 from berth.clock import Clock
 from berth.framework.assembly import ProfilePlan
+from berth.framework.dra import DraManager, LiveDra
 from berth.framework.permits import WaitingRoom
 from berth.framework.plugin import Handle
 from berth.kube.calls import Api
@@ -18,10 +18,12 @@ from berth.link.version import PROTOCOL_VERSION
 from berth.settings.waits import Wait
 from candidate.core.admission import Admission
 from candidate.core.delegate import absence
+from candidate.core.fitting import Fitter
 from candidate.core.grants import Grants
 from candidate.core.ledger import Ledger
 from candidate.core.manifest import LinkId
-from candidate.core.reservations import Reservations, Reserved
+from candidate.core.reservations import Reservations
+from candidate.core.reserved import Handovers, Reserved
 from candidate.core.session import EndCode, Session, StreamRefusedError
 from candidate.core.snapshot import Snapshot
 from candidate.core.waitlist import Waitlist
@@ -44,7 +46,13 @@ class Settings:
 
 class CandidateScheduler:
     def __init__(
-        self, settings: Settings, clock: Clock, api: Api, cluster_uid: str, process_id: str
+        self,
+        settings: Settings,
+        clock: Clock,
+        api: Api,
+        cluster_uid: str,
+        process_id: str,
+        dra: DraManager | None = None,
     ) -> None:
         self._settings = settings
         self._clock = clock
@@ -59,17 +67,21 @@ class CandidateScheduler:
         self.snapshot = Snapshot()
         self.grants = Grants(settings.namespace)
         self.grants.on_change = self._grants_changed
-        events = EventRecorder(CANDIDATE_SCHEDULER, clock, api, Backlog(clock, api))
-        handle = Handle(self.snapshot, api, events, WaitingRoom(clock))
-        profiles = {
-            p.name: (p.build(handle), settings.pre_bind_waits[p.name]) for p in settings.plans
-        }
-        admission = Admission(clock, api)
-        self._waitlist = Waitlist(clock, self.snapshot)
+        backlog, waiting = Backlog(clock, api), WaitingRoom(clock)
+        dra = dra or LiveDra(self.snapshot.objects)
+        self.profiles = {}
+        for plan in settings.plans:
+            events = EventRecorder(plan.name, clock, api, backlog)
+            profile = plan.build(Handle(self.snapshot, api, events, waiting, dra))
+            self.profiles[plan.name] = (profile, settings.pre_bind_waits[plan.name])
+        admission = Admission(clock, api, self.snapshot)
+        handovers = Handovers(self.snapshot)
+        fitter = Fitter(self.snapshot, handovers)
+        self._waitlist = Waitlist(clock, self.snapshot, fitter)
         self._reservations = Reservations(
-            clock, self.snapshot, self.grants, admission, self._waitlist, profiles
+            clock, fitter, self.grants, admission, self._waitlist, self.profiles
         )
-        self.ledger = Ledger(clock, api, self.snapshot, admission, self._sessions)
+        self.ledger = Ledger(clock, api, self.snapshot, admission, handovers, self._sessions)
         clock.after(_CAPACITY_SECONDS, self._keep_reporting_capacity)
 
     def open(
@@ -136,6 +148,8 @@ class CandidateScheduler:
                 self.ledger.inquire(session, message.inquiry)
             case "settle":
                 self.ledger.settle(session.link, message.settle)
+            case "withdrawal":
+                self.ledger.withdraw(session.link, message.withdrawal)
             case "deletion":
                 self.ledger.delete(session.link, message.deletion)
             case "forget_template":
@@ -164,7 +178,7 @@ class CandidateScheduler:
         for session in list(self._sessions.values()):
             if reason := self.grants.why_unknown(session.link.source):
                 self._end(session, "PERMISSION_DENIED", reason)
-        self._waitlist.wake_untried()
+        self._waitlist.wake_all()
 
     def _keep_reporting_capacity(self) -> None:
         self._report_capacity()

@@ -1,16 +1,22 @@
 """The cluster's nodes and what occupies them, as arrays with one row per node."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Set
+import logging
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from cachetools import FIFOCache
+from numpy.typing import NDArray
 
-from berth.framework.listers import Column, Occupant
+from berth.framework.catalog import Catalog
+from berth.framework.listers import Change, Column, Domains, Indexer, Occupant, PodSelector
 from berth.framework.verdicts import Mask
-from berth.kube.footprint import footprint
 from berth.kube.objects import Node, NodeStatus, Pod, Taint
 from berth.kube.quantity import HUGE, amounts
+from candidate.core.pod_counts import PodCounts
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _MEMO_SIZE = 1024
@@ -25,13 +31,13 @@ class Snapshot:
     """A NodeLister. A row lasts as long as its node or any of its occupants does."""
 
     def __init__(self) -> None:
-        # Called when a pod that did not fit may fit now.
-        self.on_room: Callable[[], None] = lambda: None
+        self.on_change: Callable[[Change], None] = lambda _: None
+        self.objects = Catalog(lambda kind: self.on_change(kind))
         self.present: Mask = np.zeros(0, bool)
         self._rows: dict[str, int] = {}
         self._names: list[str] = []
         self._nodes: list[Node | None] = []
-        self._occupancy: list[int] = []
+        self._occupants: list[list[Occupant]] = []
         self._vacant: list[int] = []
         self._node_names: dict[str, str] = {}
         self._pods: dict[str, Charge] = {}
@@ -43,7 +49,9 @@ class Snapshot:
         self._taints: dict[Taint, set[int]] = {}
         self._cordoned: set[int] = set()
         self._memo: FIFOCache[Hashable, Any] = FIFOCache(_MEMO_SIZE)
-        self._indexers: list[Callable[[Occupant, int, int], None]] = []
+        self._images: dict[str, dict[int, int]] = {}
+        self._pod_counts = PodCounts()
+        self._indexers: list[Indexer] = [self._pod_counts.index]
 
     def node(self, row: int) -> Node | None:
         return self._nodes[row]
@@ -59,6 +67,28 @@ class Snapshot:
         mask[np.fromiter(rows, np.intp)] = True
         return mask
 
+    def occupants(self, row: int) -> Sequence[Occupant]:
+        return self._occupants[row]
+
+    def count_pods(self, selector: PodSelector) -> NDArray[np.int32]:
+        return self._pod_counts.of(selector).array(len(self.present))
+
+    def domains(self, key: str) -> Domains:
+        def compute() -> Domains:
+            groups = self.rows_by_label(key).values()
+            codes = [0] * len(self.present)
+            for code, rows in enumerate(groups, 1):
+                for row in rows:
+                    codes[row] = code
+            array = np.array(codes, np.intp)
+            labelled = array > 0
+            return Domains(array, labelled, len(groups), bool(labelled.sum() == len(groups)))
+
+        return self.memo(("domains", key), compute)
+
+    def rows_by_image(self, name: str) -> Mapping[int, int]:
+        return self._images.get(name, {})
+
     def allocatable(self, resource: str) -> Column:
         return self._allocatable.get(resource, self._zeros)
 
@@ -66,7 +96,7 @@ class Snapshot:
         return self._free.get(resource, self._zeros)
 
     def free_for_scoring(self, resource: str) -> Column:
-        return self._free_for_scoring.get(resource, self._zeros)
+        return self._free_for_scoring.get(resource, self.free(resource))
 
     def rows_by_label(self, key: str) -> Mapping[str, Set[int]]:
         return self._labels.get(key, {})
@@ -84,7 +114,7 @@ class Snapshot:
             result = self._memo[key] = compute()
         return result
 
-    def add_indexer(self, indexer: Callable[[Occupant, int, int], None]) -> None:
+    def add_indexer(self, indexer: Indexer) -> None:
         self._indexers.append(indexer)
 
     def totals(self) -> tuple[dict[str, float], dict[str, float]]:
@@ -101,20 +131,22 @@ class Snapshot:
         return int(copies.clip(0, 2**16).sum())
 
     def set_node(self, node: Node) -> None:
-        node = Node(node.metadata, node.spec, NodeStatus(node.status.allocatable))
+        node = Node(
+            node.metadata, node.spec, NodeStatus(node.status.allocatable, node.status.images)
+        )
         self._node_names[node.metadata.uid] = node.metadata.name
         row = self._row(node.metadata.name)
         old = self._nodes[row]
         # Most updates are heartbeats.
         if not old or _essence(old) != _essence(node):
             self._replace_node(row, node)
-            self.on_room()
+            self.on_change(Change.NODE)
 
     def remove_node(self, uid: str) -> None:
         row = self._rows[self._node_names.pop(uid)]
         self._replace_node(row, None)
         self._vacate_if_unused(row)
-        self.on_room()
+        self.on_change(Change.NODE)
 
     def set_pod(self, pod: Pod, assumed: Charge | None = None) -> None:
         """`assumed` stood in for the pod until now, and is given up."""
@@ -122,12 +154,10 @@ class Snapshot:
         # A pod that has preempted others has first claim on their room.
         node = pod.spec.node_name or pod.status.nominated_node_name
         if node and not pod.status.finished:
-            new = Charge(Occupant.of(pod, footprint(pod)), self._row(node))
-            self._pods[pod.metadata.uid] = old if old == new else self.charge(*new)
+            new = Charge(Occupant.of(pod), self._row(node))
+            self._pods[pod.metadata.uid] = old if old and old == new else self.charge(*new)
             if old == new:
                 return
-            if old and (old.row, old.occupant.footprint) == (new.row, new.occupant.footprint):
-                return self.discharge(old, frees_room=False)
         if old:
             self.discharge(old)
 
@@ -137,22 +167,39 @@ class Snapshot:
 
     def charge(self, occupant: Occupant, row: int) -> Charge:
         self._count(occupant, row, 1)
+        self.on_change(Change.POD_ADDED)
         return Charge(occupant, row)
 
-    def discharge(self, charge: Charge, *, frees_room: bool = True) -> None:
+    def discharge(self, charge: Charge) -> None:
         self._count(*charge, -1)
         self._vacate_if_unused(charge.row)
-        if frees_room:
-            self.on_room()
+        self.on_change(Change.POD_REMOVED)
+
+    @contextmanager
+    def without(self, row: int, picked: Callable[[Occupant], bool]) -> Iterator[None]:
+        lifted = list(filter(picked, self._occupants[row]))
+        for occupant in lifted:
+            self._count(occupant, row, -1)
+        try:
+            yield
+        finally:
+            for occupant in lifted:
+                self._count(occupant, row, 1)
 
     def _count(self, occupant: Occupant, row: int, sign: int) -> None:
-        self._occupancy[row] += sign
+        if sign > 0:
+            self._occupants[row].append(occupant)
+        else:
+            self._occupants[row].remove(occupant)
         for resource, n in occupant.footprint.requests.items():
             self._column(self._free, resource)[row] -= sign * n
         for resource, n in occupant.footprint.scored.items():
             self._column(self._free_for_scoring, resource)[row] -= sign * n
         for indexer in self._indexers:
-            indexer(occupant, row, sign)
+            try:
+                indexer(occupant, row, sign)
+            except Exception:
+                log.exception("a plugin's indexer failed")
 
     def _replace_node(self, row: int, node: Node | None) -> None:
         if old := self._nodes[row]:
@@ -163,6 +210,10 @@ class Snapshot:
                     del self._labels[key]
             for taint in old.spec.taints:
                 _unindex(self._taints, taint, row)
+            for name in _image_sizes(old):
+                del self._images[name][row]
+                if not self._images[name]:
+                    del self._images[name]
             self._cordoned.discard(row)
         if node:
             self._add_allocatable(row, node, 1)
@@ -170,6 +221,8 @@ class Snapshot:
                 self._labels.setdefault(key, {}).setdefault(value, set()).add(row)
             for taint in node.spec.taints:
                 self._taints.setdefault(taint, set()).add(row)
+            for name, size in _image_sizes(node).items():
+                self._images.setdefault(name, {})[row] = size
             if node.spec.unschedulable:
                 self._cordoned.add(row)
         self._nodes[row] = node
@@ -199,7 +252,7 @@ class Snapshot:
         return self._rows[name]
 
     def _vacate_if_unused(self, row: int) -> None:
-        if not self._occupancy[row] and not self._nodes[row]:
+        if not self._occupants[row] and not self._nodes[row]:
             del self._rows[self._names[row]]
             self._vacant.append(row)
 
@@ -213,9 +266,13 @@ class Snapshot:
             table.update({resource: np.pad(old, (0, more)) for resource, old in table.items()})
         self._names += [""] * more
         self._nodes += [None] * more
-        self._occupancy += [0] * more
+        self._occupants += [[] for _ in range(more)]
         self._vacant += reversed(range(size, size + more))
         self._memo.clear()
+
+
+def _image_sizes(node: Node) -> dict[str, int]:
+    return {name: image.size_bytes for image in node.status.images for name in image.names or ()}
 
 
 def _essence(node: Node) -> object:

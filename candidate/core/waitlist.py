@@ -1,56 +1,86 @@
 """The templates that were refused for lack of room, and telling their sources when there is."""
 
+from typing import NamedTuple
+
 from berth.clock import Clock, Debounced
+from berth.framework.listers import Change
+from berth.framework.verdicts import Retry
 from berth.link.v1 import link_pb2 as wire
 from candidate.core.admission import Admitted
+from candidate.core.fitting import Fitter, Outlook, Terms
 from candidate.core.session import Session
 from candidate.core.snapshot import Snapshot
 
 MAX_TEMPLATES = 50_000
 # Rechecks are spaced in step with their cost, so they take a bounded share of the CPU.
-_PAUSE_PER_TEMPLATE = 0.0002
+_PAUSE_PER_TEMPLATE = 0.001
 _ANY_NUMBER = 2**31
+
+_Key = tuple[Session, int]
+
+
+class Waiter(NamedTuple):
+    admitted: Admitted
+    terms: Terms
+    wakes_on: frozenset[Change]
 
 
 class Waitlist:
-    def __init__(self, clock: Clock, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
-        # None stands for a template that was refused before it was tried on nodes.
-        self._templates: dict[tuple[Session, int], Admitted | None] = {}
-        self._recheck = Debounced(clock, self._announce_room)
-        snapshot.on_room = self._room_freed
+    """An offer is judged and listed in one step, so no change can fall between the two."""
 
-    def add(self, session: Session, template_id: int, admitted: Admitted | None) -> bool:
+    def __init__(self, clock: Clock, snapshot: Snapshot, fitter: Fitter) -> None:
+        self._fitter = fitter
+        # None stands for a template that was refused before it was tried on nodes.
+        self._templates: dict[_Key, Waiter | None] = {}
+        self._interested: dict[Change, dict[_Key, None]] = {change: {} for change in Change}
+        self._changes: dict[Change, None] = {}
+        self._recheck = Debounced(clock, self._announce_room)
+        snapshot.on_change = self._note
+
+    def add(self, session: Session, template_id: int, waiter: Waiter | None) -> bool:
         """False if the list is full, so that the source must poll."""
+        self.forget(session, template_id)
         if len(self._templates) >= MAX_TEMPLATES:
             return False
-        self._templates[session, template_id] = admitted
+        self._templates[session, template_id] = waiter
+        for change in waiter.wakes_on if waiter else ():
+            self._interested[change][session, template_id] = None
         return True
 
     def forget(self, session: Session, template_id: int) -> None:
-        self._templates.pop((session, template_id), None)
+        if waiter := self._templates.pop((session, template_id), None):
+            for change in waiter.wakes_on:
+                del self._interested[change][session, template_id]
 
     def close(self, session: Session) -> None:
-        self._templates = {k: v for k, v in self._templates.items() if k[0] is not session}
+        for key in [key for key in self._templates if key[0] is session]:
+            self.forget(*key)
 
-    def wake_untried(self) -> None:
-        for key in [key for key, admitted in self._templates.items() if admitted is None]:
-            self._announce(key, _ANY_NUMBER)
+    def wake_all(self) -> None:
+        for key, waiter in list(self._templates.items()):
+            self._announce(key, 1 if waiter else _ANY_NUMBER)
 
-    def _room_freed(self) -> None:
-        if self._templates:
-            self._recheck.trigger(len(self._templates) * _PAUSE_PER_TEMPLATE)
+    def _note(self, change: Change) -> None:
+        if interested := len(self._interested[change]):
+            self._changes[change] = None
+            self._recheck.trigger(interested * _PAUSE_PER_TEMPLATE)
 
     def _announce_room(self) -> None:
-        snapshot = self._snapshot
-        for key, admitted in list(self._templates.items()):
-            if admitted and not admitted.template.refusal:
-                feasible = admitted.profile.filter(admitted.template, snapshot.present).feasible
-                if feasible.any():
-                    self._announce(key, snapshot.room_for(admitted.occupant, feasible))
+        keys = dict.fromkeys(key for change in self._changes for key in self._interested[change])
+        self._changes.clear()
+        for key in keys:
+            waiter = self._templates[key]
+            assert waiter
+            verdict = self._fitter.judge(waiter.admitted, waiter.terms)
+            if isinstance(verdict, Outlook):
+                self._announce(key, self._fitter.room(waiter.admitted, verdict))
+            elif verdict.refusal.retry is not Retry.ON_ROOM:
+                self._announce(key, 1)
+            elif verdict.wakes_on != waiter.wakes_on:
+                self.add(*key, waiter._replace(wakes_on=verdict.wakes_on))
 
-    def _announce(self, key: tuple[Session, int], pods: int) -> None:
-        del self._templates[key]
+    def _announce(self, key: _Key, pods: int) -> None:
+        self.forget(*key)
         session, template_id = key
         room = wire.Room(template_id=template_id, pods=max(1, min(pods, _ANY_NUMBER)))
         session.send(wire.CandidateMessage(room=room))

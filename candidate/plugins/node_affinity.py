@@ -1,59 +1,63 @@
 """The node selector, and required and preferred node affinity."""
 
-from typing import NamedTuple
+from typing import Annotated
 
 import numpy as np
 
-from berth.framework.listers import NodeLister
+from berth.framework.listers import Change, NodeLister
+from berth.framework.normalize import share_of_best
 from berth.framework.plugin import Cycle, Plugin
-from berth.framework.selection import select_nodes, select_term
+from berth.framework.selection import NodeDemands, select_nodes, select_term
 from berth.framework.verdicts import SKIP, Mask, Scores, Skip, Veto
-from berth.kube.matching import equalities
-from berth.kube.objects import NodeSelector, NodeSelectorTerm, Pod, PreferredNodeTerm
+from berth.kube import objects
+from berth.kube.objects import Pod, PreferredNodeTerm
+from berth.settings.config import Section, kubernetes_type
+
+AddedAffinity = objects.NodeAffinity
 
 
-class _Required(NamedTuple):
-    labels: NodeSelectorTerm | None
-    affinity: NodeSelector | None
+class NodeAffinityArgs(Section):
+    added_affinity: Annotated[AddedAffinity, kubernetes_type(AddedAffinity)] = AddedAffinity()
 
 
 class NodeAffinity(Plugin[NodeLister]):
     name = "NodeAffinity"
     weight = 2
+    args_model = NodeAffinityArgs
+    wakes_on = frozenset({Change.NODE})
 
-    def pre_filter(self, pod: Pod) -> _Required | Skip:
-        labels = pod.spec.node_selector
-        required = _Required(
-            NodeSelectorTerm(equalities(labels)) if labels else None,
-            pod.spec.affinity.node_affinity.required,
-        )
-        return required if any(required) else SKIP
+    def pre_filter(self, pod: Pod) -> NodeDemands | Skip:
+        demands = NodeDemands.of(pod)
+        return demands if any(demands) or self.args.added_affinity.required else SKIP
 
-    def filter(self, pod: Pod, state: _Required) -> list[Veto]:
-        rows = self.snapshot.memo((self.name, state), lambda: ~self._matching(state))
-        return [Veto("node(s) didn't match Pod's node affinity/selector", rows)]
+    def filter(self, pod: Pod, state: NodeDemands) -> list[Veto]:
+        nodes = self.snapshot
+        vetoes = [Veto("node(s) didn't match Pod's node affinity/selector", ~state.rows(nodes))]
+        if enforced := self.args.added_affinity.required:
+            reason = "node(s) didn't match scheduler-enforced node affinity"
+            vetoes.append(Veto(reason, ~select_nodes(nodes, enforced)))
+        return vetoes
 
     def pre_score(self, cycle: Cycle, state: object, feasible: Mask) -> Skip | None:
-        return None if cycle.template.pod.spec.affinity.node_affinity.preferred else SKIP
+        return None if self._preferred(cycle) else SKIP
 
     def score(self, cycle: Cycle, state: object) -> Scores:
-        terms = cycle.template.pod.spec.affinity.node_affinity.preferred
-        return self.snapshot.memo((self.name, "score", terms), lambda: self._preference(terms))
+        nodes, terms = self.snapshot, self._preferred(cycle)
 
-    def normalize_score(self, scores: Scores, feasible: Mask) -> Scores | float:
-        best = scores[feasible].max()
-        return scores * (100 / best) if best else 0.0
+        def compute() -> Scores:
+            scores = np.zeros(len(nodes.present))
+            for term in terms:
+                scores += select_term(nodes, term.preference) * term.weight
+            return scores
 
-    def _matching(self, required: _Required) -> Mask:
-        rows = self.snapshot.present
-        if required.labels:
-            rows = rows & select_term(self.snapshot, required.labels)
-        if required.affinity:
-            rows = rows & select_nodes(self.snapshot, required.affinity)
-        return rows
+        return nodes.memo((self.name, terms), compute)
 
-    def _preference(self, terms: tuple[PreferredNodeTerm, ...]) -> Scores:
-        scores = np.zeros(len(self.snapshot.present))
-        for term in terms:
-            scores += select_term(self.snapshot, term.preference) * term.weight
-        return scores * (100 / (sum(term.weight for term in terms) or 1))
+    def normalize_score(self, cycle: Cycle, scores: Scores, feasible: Mask) -> Scores | float:
+        return share_of_best(scores, feasible)
+
+    def comparable_score(self, cycle: Cycle, score: float, row: int) -> float:
+        return score and 100 * score / sum(term.weight for term in self._preferred(cycle))
+
+    def _preferred(self, cycle: Cycle) -> tuple[PreferredNodeTerm, ...]:
+        added: AddedAffinity = self.args.added_affinity
+        return cycle.template.pod.spec.affinity.node_affinity.preferred + added.preferred

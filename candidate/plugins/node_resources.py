@@ -1,16 +1,95 @@
-"""Whether requests fit, and a score for the room that is left."""
+"""Whether requests fit, and a score for how full the node would be."""
+
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from pydantic import Field, model_validator
 
-from berth.framework.listers import NodeLister
-from berth.framework.plugin import Cycle, Plugin
+from berth.framework.listers import Change, NodeLister
+from berth.framework.plugin import Cycle, Handle, Plugin
 from berth.framework.verdicts import Scores, Veto
 from berth.kube.footprint import Footprint, footprint
 from berth.kube.objects import Pod
+from berth.settings.config import Percentage, Section
+
+
+class WeightedResource(Section):
+    name: str
+    weight: Annotated[int, Field(ge=0, le=100)] = 1
+
+
+CPU_AND_MEMORY = (WeightedResource(name="cpu"), WeightedResource(name="memory"))
+
+
+class ShapePoint(Section):
+    utilization: Percentage
+    score: Annotated[int, Field(ge=0, le=10)]
+
+
+class Ratio(Section):
+    shape: Annotated[tuple[ShapePoint, ...], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _rising(self) -> Self:
+        if any(a.utilization >= b.utilization for a, b in pairwise(self.shape)):
+            raise ValueError("the shape's utilization values must rise")
+        return self
+
+    def table(self) -> Scores:
+        """The score at each whole percentage, with upstream's truncation."""
+        table = np.full(101, self.shape[0].score * 10.0)
+        for a, b in pairwise(self.shape):
+            span = b.utilization - a.utilization
+            rise = np.minimum(np.arange(101 - a.utilization), span) * (b.score - a.score) * 10
+            table[a.utilization :] = a.score * 10 + np.trunc(rise / span)
+        return table
+
+
+class ScoringStrategy(Section):
+    type: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"] = "LeastAllocated"
+    resources: tuple[WeightedResource, ...] = ()
+    requested_to_capacity_ratio: Ratio | None = None
+
+    @model_validator(mode="after")
+    def _has_shape(self) -> Self:
+        if (self.type == "RequestedToCapacityRatio") != bool(self.requested_to_capacity_ratio):
+            raise ValueError("requestedToCapacityRatio goes with the type of that name")
+        return self
+
+
+class NodeResourcesFitArgs(Section):
+    ignored_resources: tuple[str, ...] = ()
+    ignored_resource_groups: tuple[str, ...] = ()
+    scoring_strategy: ScoringStrategy = ScoringStrategy()
+
+
+def counts_for_score(resource: str, requests: dict[str, int]) -> bool:
+    """An extended resource counts only for pods that ask for it."""
+    return resource in ("cpu", "memory", "ephemeral-storage") or resource in requests
+
+
+def capacity(nodes: NodeLister, resource: str) -> tuple[Scores, Scores | float]:
+    """Allocatable, with 1 in place of 0 for dividing; and 1 where the node has any."""
+
+    def compute() -> tuple[Scores, Scores | float]:
+        amounts = nodes.allocatable(resource)
+        has = amounts > 0
+        return np.maximum(amounts, 1.0), 1.0 if has[nodes.present].all() else has.astype(float)
+
+    return nodes.memo(("capacity", resource), compute)
 
 
 class NodeResourcesFit(Plugin[NodeLister]):
     name = "NodeResourcesFit"
+    args_model = NodeResourcesFitArgs
+    wakes_on = frozenset({Change.POD_REMOVED})
+
+    def __init__(self, args: NodeResourcesFitArgs, handle: Handle[NodeLister]) -> None:
+        super().__init__(args, handle)
+        self._strategy = strategy = args.scoring_strategy
+        ratio = strategy.requested_to_capacity_ratio
+        self._shape = ratio.table() if ratio else None
 
     def pre_filter(self, pod: Pod) -> Footprint:
         return footprint(pod)
@@ -20,19 +99,35 @@ class NodeResourcesFit(Plugin[NodeLister]):
             Veto(
                 "Too many pods" if resource == "pods" else f"Insufficient {resource}",
                 self.snapshot.free(resource) < wanted,
+                preemptible=True,
             )
             for resource, wanted in state.requests.items()
+            if "/" not in resource or not self._ignores(resource)
         ]
 
-    def score(self, cycle: Cycle, state: Footprint) -> Scores:
-        """LeastAllocated: the mean share of CPU and memory that would stay free."""
-        cpu, memory = (self._free_share(r, state.scored[r]) for r in ("cpu", "memory"))
-        return (cpu + memory) * 50
+    def score(self, cycle: Cycle, state: Footprint) -> Scores | float:
+        total: Any = 0.0
+        weights: Any = 0.0
+        for resource in self._strategy.resources or CPU_AND_MEMORY:
+            name, weight = resource.name, resource.weight or 1
+            if counts_for_score(name, state.requests):
+                size, has = capacity(self.snapshot, name)
+                wanted = state.scored.get(name, state.requests.get(name, 0))
+                left = np.maximum(self.snapshot.free_for_scoring(name) - wanted, 0)
+                scores = self._score_one(left, size)
+                counted = weight * (has if self._shape is None else has * (scores > 0))
+                total = total + scores * counted
+                weights = weights + counted
+        mean = total / np.maximum(weights, 1)
+        result: Scores | float = np.floor(mean if self._shape is None else mean + 0.5)
+        return result
 
-    def _free_share(self, resource: str, wanted: int) -> Scores:
-        nodes = self.snapshot
-        per_unit = nodes.memo(
-            (self.name, resource), lambda: 1 / np.maximum(nodes.allocatable(resource), 1)
-        )
-        share: Scores = np.maximum(nodes.free_for_scoring(resource) - wanted, 0) * per_unit
-        return share
+    def _score_one(self, left: Any, size: Scores) -> Any:
+        if self._strategy.type == "LeastAllocated":
+            return np.floor(left * 100.0 / size)
+        used = np.floor((size - left) * 100 / size)
+        return used if self._shape is None else self._shape[used.astype(np.intp)]
+
+    def _ignores(self, resource: str) -> bool:
+        group = resource.partition("/")[0]
+        return resource in self.args.ignored_resources or group in self.args.ignored_resource_groups

@@ -11,8 +11,8 @@ MAX_LENGTH = 32768
 _NUMBERS = re.compile(r"\d+")
 
 
-def explain(group: Group, reasons: Mapping[Target, str]) -> str:
-    refusal = group.template.refusal or Refusal(_per_target(group, reasons))
+def explain(group: Group, reasons: Mapping[Target, str], overall: Refusal | None) -> str:
+    refusal = overall or Refusal(_per_target(group, reasons))
     return group.profile.plugins.post_filter(group.template, refusal).reason[:MAX_LENGTH]
 
 
@@ -25,6 +25,8 @@ def _per_target(group: Group, reasons: Mapping[Target, str]) -> str:
     missing = set(group.wishes.targets or ()) - {target.name for target in reasons}
     lines = sorted((target.key, reason.rstrip(".")) for target, reason in reasons.items())
     lines += [(name, "no such Target or ClusterTarget") for name in sorted(missing)]
+    if group.standing:
+        return " ".join(f"{name}: {reason}." for name, reason in lines if name not in missing)
     if not lines:
         return f"no Target or ClusterTarget serves namespace {group.namespace}"
     details = " ".join(f"{name}: {reason}." for name, reason in lines)

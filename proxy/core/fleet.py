@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from berth.api.kinds import TargetSpec
 from berth.errors import describe_invalid
 from berth.framework.verdicts import Mask
-from berth.kube.objects import CustomObject
+from berth.kube.objects import Object
 from berth.link.v1 import link_pb2 as wire
 from berth.settings.waits import Wait, wait_from
 
@@ -65,6 +65,10 @@ class Target:
         """Why it takes no new pods, if it does not."""
         return self.spec_problem or ("" if self.link else self.link_problem) or self.node_problem
 
+    @property
+    def scales_up(self) -> bool:
+        return bool(self.spec and self.spec.scale_up)
+
     def serves(self, namespace: str) -> bool:
         return self.namespace in ("", namespace)
 
@@ -75,6 +79,8 @@ class Fleet:
     def __init__(self) -> None:
         # Called when a pod's options may have changed.
         self.on_change: Callable[[], None] = lambda: None
+        # Called when a target's earlier refusals no longer count.
+        self.on_new_terms: Callable[[Target], None] = lambda _: None
         self.targets: list[Target] = []
         self.by_key: dict[str, Target] = {}
         self._scopes: dict[str, Mask] = {}
@@ -83,7 +89,7 @@ class Fleet:
         """Other namespaces' Targets are not even named to a pod."""
         return self._scopes.get(namespace, self._scopes.get("", np.zeros(0, bool)))
 
-    def update(self, resource: CustomObject) -> Target:
+    def update(self, resource: Object) -> Target:
         meta = resource.metadata
         target = Target(meta.name, meta.namespace)
         target = self.by_key.setdefault(target.key, target)
@@ -95,6 +101,8 @@ class Fleet:
             target.filter_wait = wait_from(target.spec.filter_wait, title)
         except ValidationError as error:
             target.spec_problem = describe_invalid(error, "spec")
+        if before[1] and before[1].scale_up != target.scales_up:
+            self.on_new_terms(target)
         if before != (target.labels, target.spec, target.spec_problem, target.deleted):
             self._renumber()
         return target

@@ -4,21 +4,23 @@ A target that has refused one pod of a group is not asked about the others until
 """
 
 import itertools
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
+from berth.api.wishes import Wishes, read_wishes, wish_annotations
 from berth.clock import Clock, Timer, backoff
 from berth.framework.plugin import Template
 from berth.framework.profile import Profile
 from berth.framework.verdicts import Refusal, Retry
 from berth.link.v1 import link_pb2 as wire
-from berth.settings.waits import Wait
+from berth.settings.waits import Wait, filter_wait
 from proxy.core.fleet import Fleet, Target
 from proxy.core.pods import SourcePod
 from proxy.core.translation import template_of
-from proxy.core.wishes import Wishes, read_wishes, wish_annotations
 
 # Each poll costs a target a dry run, so with many groups each polls less often.
 _POLLS_PER_SECOND = 50
@@ -29,10 +31,25 @@ class ProxyProfile(NamedTuple):
     filter_wait: Wait
     grace: float
 
+    def wait_for(self, target: Target, wishes: Wishes) -> Wait:
+        return filter_wait(wishes.filter_wait, target.filter_wait, self.filter_wait)
+
+
+class Standing(NamedTuple):
+    """Of a pod whose handed-over delegate has found no node in time."""
+
+    # The key of the target that has the delegate, and of each where it was stuck before.
+    target: str
+    tried: frozenset[str]
+    # It stays unless it would surely fit elsewhere.
+    firm: bool
+
 
 class Survey(NamedTuple):
     open: list[Target]
     reasons: dict[Target, str]
+    # Against all targets at once.
+    refusal: Refusal | None = None
 
 
 @dataclass(eq=False)
@@ -44,6 +61,7 @@ class Group:
     profile: ProxyProfile
     template: Template
     wishes: Wishes
+    standing: Standing | None
     members: int = 0
     refusals: dict[Target, Refusal] = field(default_factory=dict)
     strikes: dict[Target, int] = field(default_factory=dict)
@@ -53,13 +71,18 @@ class Group:
 
     def survey(self, fleet: Fleet) -> Survey:
         """The targets worth asking now, and what speaks against each of the others."""
-        if self.template.refusal:
-            return Survey([], {})
         serving = fleet.serving(self.namespace)
+        if self.standing:
+            serving = serving & np.array(
+                [t.key != self.standing.target for t in fleet.targets], bool
+            )
         filtered = self.profile.plugins.filter(self.template, serving)
+        if isinstance(filtered, Refusal):
+            return Survey([], {}, filtered)
         survey = Survey([], {})
-        for reason, rows in filtered.causes(serving) if filtered.vetoes else ():
-            survey.reasons.update(dict.fromkeys(itertools.compress(fleet.targets, rows), reason))
+        for cause in filtered.causes(serving) if filtered.vetoes else ():
+            vetoed = itertools.compress(fleet.targets, cause.rows)
+            survey.reasons.update(dict.fromkeys(vetoed, cause.reason))
         for target in itertools.compress(fleet.targets, filtered.feasible.tolist()):
             if problem := target.problem:
                 survey.reasons[target] = problem
@@ -68,6 +91,28 @@ class Group:
             else:
                 survey.open.append(target)
         return survey
+
+    def offer(
+        self, target: Target, attempt: wire.Attempt, name: str, avoid: Iterable[str]
+    ) -> wire.Offer:
+        standing = wire.STANDING_UNSPECIFIED
+        if self.standing:
+            strict = self.standing.firm or target.key in self.standing.tried
+            standing = wire.STANDING_STUCK_HERE_BEFORE if strict else wire.STANDING_STUCK_ELSEWHERE
+        hold = self.wishes.pre_bind_wait
+        return wire.Offer(
+            attempt=attempt,
+            namespace=self.namespace,
+            pod_name=name,
+            template=self.content,
+            template_id=self.id,
+            profile=self.profile.plugins.name,
+            pre_bind_wait_seconds=hold.seconds if hold else 0,
+            avoid_nodes=avoid,
+            handover_to=self.wishes.handover,
+            scale_up=target.scales_up,
+            standing=standing,
+        )
 
 
 class Groups:
@@ -87,10 +132,10 @@ class Groups:
         self._by_key: dict[Hashable, Group] = {}
         self._polls: dict[tuple[Group, Target], Timer] = {}
 
-    def join(self, pod: SourcePod) -> Group:
+    def join(self, pod: SourcePod, standing: Standing | None) -> Group:
         meta, scheduler = pod.metadata, pod.view.spec.scheduler_name
         content = template_of(pod)
-        key = (meta.namespace, scheduler, content, wish_annotations(meta.annotations))
+        key = (meta.namespace, scheduler, content, wish_annotations(meta.annotations), standing)
         group = self._by_key.get(key)
         if not group:
             profile = self._profiles[scheduler]
@@ -99,7 +144,9 @@ class Groups:
                 template, wishes = Template(pod.view, refusal=wishes), Wishes()
             else:
                 template = profile.plugins.prepare(pod.view)
-            group = Group(next(self._ids), key, meta.namespace, content, profile, template, wishes)
+            group = Group(
+                next(self._ids), key, meta.namespace, content, profile, template, wishes, standing
+            )
             self._by_key[key] = self.by_id[group.id] = group
         group.members += 1
         return group

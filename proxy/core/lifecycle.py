@@ -13,7 +13,7 @@ from berth.kube.calls import Api, Reply, Request
 from berth.kube.events import EventRecorder
 from berth.kube.objects import PodStatus
 from berth.link.v1 import link_pb2 as wire
-from proxy.core import mirror, writes
+from proxy.core import handover, mirror, writes
 from proxy.core.fleet import Fleet, Link, Target, virtual_node_name
 from proxy.core.groups import ProxyProfile
 from proxy.core.offering import Applicant, Offering
@@ -36,7 +36,6 @@ class Lifecycle:
         clock: Clock,
         api: Api,
         backlog: Backlog,
-        events: EventRecorder,
         fleet: Fleet,
         offering: Offering,
         profiles: Mapping[str, ProxyProfile],
@@ -45,7 +44,6 @@ class Lifecycle:
         self._clock = clock
         self._api = api
         self._backlog = backlog
-        self._events = events
         self._fleet = fleet
         self._offering = offering
         self._profiles = profiles
@@ -131,6 +129,8 @@ class Lifecycle:
                 self._schedule(tracked, idle)
             case Step.ASK:
                 self._ask(tracked)
+            case Step.AWAIT_NODE:
+                self._await_node(tracked, idle)
             case Step.BIND:
                 self._bind(tracked)
             case Step.MIRROR:
@@ -154,16 +154,50 @@ class Lifecycle:
 
     def _schedule(self, tracked: Tracked, idle: bool) -> None:
         pod, applicant = tracked.pod, tracked.applicant
+        if not applicant.pick:
+            applicant.standing = None
         self._offering.submit(applicant, pod)
         if applicant.pick and applicant.pick.approved:
             choice, request = writes.record(pod, applicant.pick)
             self._write(tracked, request, partial(self._recorded, tracked, applicant.pick, choice))
-        elif applicant.message and (why := writes.waiting(pod, applicant.message, self._now())):
-            if idle:
-                self._warn(tracked, "FailedScheduling", applicant.message)
-                self._write(tracked, why)
-            else:
-                self._when_idle(tracked)
+        elif applicant.message:
+            self._explain(tracked, applicant.message, idle)
+
+    def _await_node(self, tracked: Tracked, idle: bool) -> None:
+        claim, delegate, applicant = tracked.claim, tracked.delegate, tracked.applicant
+        assert claim and delegate
+        link, standing = self._link(tracked), None
+        if link:
+            target, profile = self._fleet.by_key[claim.target], self._profile(tracked.pod)
+            standing = handover.standing(
+                tracked, target, profile, self._clock, partial(self._advance, tracked)
+            )
+        pick = applicant.pick
+        if bool(standing) == bool(pick and pick.committed):
+            # Its first attempt is over, or its search for a better one is.
+            self._offering.withdraw(applicant)
+        if link and standing:
+            if not applicant.pick:
+                applicant.standing = standing
+            self._offering.submit(applicant, tracked.pod)
+            if applicant.pick and applicant.pick.approved and not tracked.told.withdrawal:
+                # The pick is kept meanwhile, or one free place would draw out every stuck pod.
+                self._offering.land(applicant)
+                tracked.told.withdrawal = True
+                link.send(
+                    wire.ProxyMessage(
+                        withdrawal=wire.Attempt(pod_uid=tracked.uid, number=delegate.attempt)
+                    )
+                )
+        self._explain(tracked, handover.explain(claim.target, delegate, applicant.message), idle)
+
+    def _explain(self, tracked: Tracked, message: str, idle: bool) -> None:
+        claimed = tracked.claim is not None
+        if request := writes.waiting(tracked.pod, message, self._now(), claimed=claimed):
+            if not idle:
+                return self._when_idle(tracked)
+            self._warn(tracked, "HandedOver" if claimed else "FailedScheduling", message)
+            self._write(tracked, request)
 
     def _recorded(self, tracked: Tracked, pick: Pick, choice: Choice, reply: Reply) -> None:
         if reply.code in (404, 409):
@@ -203,6 +237,8 @@ class Lifecycle:
     def _bind(self, tracked: Tracked) -> None:
         pod, claim, delegate = tracked.pod, tracked.claim, tracked.delegate
         assert claim and delegate
+        if not (tracked.applicant.pick and tracked.applicant.pick.committed):
+            self._offering.withdraw(tracked.applicant)
         placed_on = f"{claim.target.rpartition('/')[2]}/{delegate.node}"
         if pod.view.spec.node_name:
             request = writes.mark_placed(pod, placed_on)
@@ -212,11 +248,16 @@ class Lifecycle:
                 pick.cycle if pick else Cycle(tracked.uid, Template(pod.view), place=claim.target)
             )
             cycle.manifest = writes.binding(pod, virtual_node_name(claim.target), placed_on)
-            request = self._profiles[pod.view.spec.scheduler_name].plugins.bind(cycle)
+            verdict = self._profile(pod).plugins.bind(cycle)
+            if isinstance(verdict, Refusal):
+                self._warn(tracked, "FailedBinding", verdict.reason)
+                tracked.failures += 1
+                return self._pause(tracked, backoff(tracked.failures))
+            request = verdict
 
         def done(reply: Reply) -> None:
             if reply.ok:
-                self._events.record(pod.metadata, "Scheduled", f"Placed on {placed_on}")
+                self._events(pod).record(pod.metadata, "Scheduled", f"Placed on {placed_on}")
 
         self._write(tracked, request, done)
 
@@ -279,10 +320,13 @@ class Lifecycle:
                 )
             self._offering.give_up_pick(applicant, delegate.absence)
             return self._advance(tracked)
-        rejection = f"{claim.target}/{delegate.node}: {delegate.status.message}"
-        self._warn(tracked, "DelegateRejected", rejection)
+        if not delegate.node and applicant.pick and not applicant.pick.committed:
+            return self._advance(tracked)
         self._offering.withdraw(applicant)
-        applicant.avoid_nodes = (*applicant.avoid_nodes, delegate.node)[-_AVOIDED_NODES:]
+        if delegate.node:
+            rejection = f"{claim.target}/{delegate.node}: {delegate.status.message}"
+            self._warn(tracked, "DelegateRejected", rejection)
+            applicant.avoid_nodes = (*applicant.avoid_nodes, delegate.node)[-_AVOIDED_NODES:]
         tracked.rejections += 1
         self._pause(tracked, backoff(tracked.rejections, first=0.1))
 
@@ -350,8 +394,14 @@ class Lifecycle:
             return None
         return target.link if claim.ledger in ("", target.link.welcome.ledger) else None
 
+    def _profile(self, pod: SourcePod) -> ProxyProfile:
+        return self._profiles[pod.view.spec.scheduler_name]
+
+    def _events(self, pod: SourcePod) -> EventRecorder:
+        return self._profile(pod).plugins.handle.events
+
     def _warn(self, tracked: Tracked, reason: str, message: str) -> None:
-        self._events.record(tracked.pod.metadata, reason, message, warning=True)
+        self._events(tracked.pod).record(tracked.pod.metadata, reason, message, warning=True)
 
     def _now(self) -> str:
         return timestamp(self._clock.wall())

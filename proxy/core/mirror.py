@@ -43,7 +43,7 @@ def mirrored(pod: SourcePod, delegate: Delegate, target: str, now: str) -> PodSt
 
 def ended(pod: SourcePod, delegate: Delegate | None, target: str, now: str) -> PodStatus:
     """The terminal status of a pod whose delegate is no more."""
-    seen = delegate and not delegate.absence and not delegate.rejected
+    seen = delegate and not delegate.absence and not delegate.never_ran
     status = mirrored(pod, delegate, target, now) if delegate and seen else pod.view.status
     if status.finished:
         return status

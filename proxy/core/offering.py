@@ -12,10 +12,9 @@ from berth.framework.queue import SchedulingQueue
 from berth.framework.verdicts import Refusal, Retry
 from berth.link.refusals import from_wire
 from berth.link.v1 import link_pb2 as wire
-from berth.settings.waits import filter_wait
 from proxy.core.explanation import explain, gist
 from proxy.core.fleet import Fleet, Target, key_of_node
-from proxy.core.groups import Group, Groups, ProxyProfile, stop_watching
+from proxy.core.groups import Group, Groups, ProxyProfile, Standing, stop_watching
 from proxy.core.pods import SourcePod
 from proxy.core.rounds import Asked, Pick, Round, release
 
@@ -36,6 +35,7 @@ class Applicant:
     pod: SourcePod
     attempt: int = 0
     avoid_nodes: tuple[str, ...] = ()
+    standing: Standing | None = None
     group: Group | None = None
     round: Round | None = None
     pick: Pick | None = None
@@ -63,6 +63,7 @@ class Offering:
         self._lingering: dict[Group, dict[Applicant, None]] = {}
         self._turns = itertools.count(1)
         fleet.on_change = Debounced(clock, self._wake_all).trigger
+        fleet.on_new_terms = self._forget_refusals
         clock.after(SWEEP_SECONDS, self._sweep)
 
     @property
@@ -71,15 +72,22 @@ class Offering:
 
     def submit(self, applicant: Applicant, pod: SourcePod) -> None:
         """Queues the pod. If it is queued already, it starts over only if it was edited."""
-        if applicant.group and applicant.pod is pod:
+        if (
+            applicant.group
+            and applicant.pod is pod
+            and applicant.group.standing == applicant.standing
+        ):
             return
         applicant.pod = pod
-        group = self._groups.join(pod)
+        group = self._groups.join(pod, applicant.standing)
         if group is applicant.group:
             return self._groups.leave(group)
         self.withdraw(applicant)
         applicant.group = group
-        self._queue.add(applicant, group.profile.plugins.sort_key(pod.view))
+        key = group.profile.plugins.sort_key(pod.view)
+        if isinstance(key, Refusal):
+            group.template.refusal, key = key, ()
+        self._queue.add(applicant, key)
 
     def withdraw(self, applicant: Applicant) -> None:
         if group := applicant.group:
@@ -92,10 +100,10 @@ class Offering:
     def commit(self, applicant: Applicant, pick: Pick) -> None:
         pick.committed = True
         pick.link.send(wire.ProxyMessage(commit=pick.attempt))
-        self._land(applicant)
+        self.land(applicant)
 
     def bound(self, applicant: Applicant) -> None:
-        if (group := applicant.group) and (pick := applicant.pick):
+        if (group := applicant.group) and (pick := applicant.pick) and pick.committed:
             applicant.pick = None
             group.strikes.pop(pick.target, None)
             group.profile.plugins.post_bind(pick.cycle)
@@ -130,9 +138,9 @@ class Offering:
         if round_.attempt.number != answer.attempt.number or not round_.asked.pop(target, None):
             return
         if not refusal:
-            grace_end = self._clock.now() + group.profile.grace
-            round_.reserve(target, answer.reservation.score, grace_end)
-            self._stop_lingering(applicant, group)
+            round_.bid(target, answer.reservation, self._clock.now())
+            if round_.has_room:
+                self._stop_lingering(applicant, group)
         elif refusal.retry is not Retry.ON_ROOM:
             round_.declined[target] = refusal.reason
         self._review(applicant)
@@ -143,24 +151,30 @@ class Offering:
 
     def link_lost(self, target: Target) -> None:
         """Its reservations and its watch for room ended with the stream."""
-        for group in self._groups.by_id.values():
-            self._groups.clear(group, target)
+        self._forget_refusals(target)
         for applicant in list(self._in_round.values()):
             if round_ := applicant.round:
                 round_.asked.pop(target, None)
-                round_.scores.pop(target, None)
+                round_.bids.pop(target, None)
                 self._review(applicant)
+
+    def _forget_refusals(self, target: Target) -> None:
+        for group in self._groups.by_id.values():
+            self._groups.clear(group, target)
 
     def _start_rounds(self) -> None:
         for _ in range(_STARTS_PER_TURN):
             if not self._queue.has_active or len(self._in_flight) >= MAX_IN_FLIGHT:
                 return
             applicant = self._queue.pop()
-            pod = applicant.pod
+            pod, group = applicant.pod, applicant.group
+            assert group
             applicant.attempt = max(applicant.attempt, pod.choice.attempt if pod.choice else 0) + 1
             attempt = wire.Attempt(pod_uid=pod.metadata.uid, number=applicant.attempt)
             # A pod whose delegate is being replaced is bound already, and would best stay there.
-            applicant.round = Round(attempt, key_of_node(pod.view.spec.node_name))
+            applicant.round = Round(
+                attempt, group.profile.grace, key_of_node(pod.view.spec.node_name)
+            )
             self._in_round[attempt.pod_uid] = applicant
             self._in_flight.add(applicant)
             self._review(applicant)
@@ -177,24 +191,23 @@ class Offering:
             round_.timed_out.add(target)
             release(target, round_.attempt)
             self._decline(round_, group, target, reason)
-        for target in [t for t in round_.scores if t.deleted or t.cordoned or t.problem]:
-            del round_.scores[target]
+        for target in [t for t in round_.bids if t.deleted or t.cordoned or t.problem]:
+            del round_.bids[target]
             release(target, round_.attempt)
 
-        if not round_.scores:
-            round_.grace_end = math.inf
-            if ask_again or not round_.asked:
-                self._ask(applicant, round_, group, ask_again)
-            if not round_.asked:
-                return self._turn_away(applicant, round_, group)
-        elif round_.decide_at() <= now:
+        has_room = round_.has_room
+        if not has_room and (ask_again or not round_.asked):
+            self._ask(applicant, round_, group, ask_again)
+        if not round_.asked and not round_.bids:
+            return self._turn_away(applicant, round_, group)
+        if (due := round_.decide_at()) <= now:
             return self._choose(applicant, round_, group)
-        elif round_.decide_at() == math.inf:
+        if has_room and due == math.inf:
             # It waits for the target that it prefers.
-            self._land(applicant)
+            self.land(applicant)
 
-        due = min(round_.decide_at(), *(asked.deadline for asked in round_.asked.values()))
-        if not round_.scores and applicant not in self._lingering.get(group, ()):
+        due = min([due, *(asked.deadline for asked in round_.asked.values())])
+        if not has_room and applicant not in self._lingering.get(group, ()):
             due = min(due, now + PATIENCE)
         if round_.timer:
             round_.timer.cancel()
@@ -202,40 +215,30 @@ class Offering:
 
     def _timer_fired(self, applicant: Applicant) -> None:
         if (round_ := applicant.round) and (group := applicant.group):
-            if not round_.scores:
+            if not round_.has_room:
                 self._lingering.setdefault(group, {})[applicant] = None
-                self._land(applicant)
+                self.land(applicant)
             self._review(applicant, ask_again=True)
 
     def _ask(self, applicant: Applicant, round_: Round, group: Group, again: bool) -> None:
-        hold = group.wishes.pre_bind_wait
-        message = None
-        for target in group.survey(self._fleet).open:
-            if target in round_.asked or target in round_.timed_out or not target.link:
-                continue
-            if target in round_.declined and not again:
-                continue
+        busy = {*round_.asked, *round_.bids, *round_.timed_out, *(() if again else round_.declined)}
+        targets = [target for target in group.survey(self._fleet).open if target not in busy]
+        # The rest are asked if these all refuse.
+        enough = group.profile.plugins.sample_size(len(self._fleet.targets))
+        if len(targets) > enough:
+            start = next(self._turns) * enough % len(targets)
+            targets = (targets[start:] + targets[:start])[:enough]
+        name = applicant.pod.metadata.name
+        for target in targets:
+            assert target.link
             if target.link.unanswered >= MAX_UNANSWERED:
                 self._decline(round_, group, target, f"{MAX_UNANSWERED} offers await its answer")
                 continue
-            message = message or wire.ProxyMessage(
-                offer=wire.Offer(
-                    attempt=round_.attempt,
-                    namespace=group.namespace,
-                    pod_name=applicant.pod.metadata.name,
-                    template=group.content,
-                    template_id=group.id,
-                    profile=group.profile.plugins.name,
-                    pre_bind_wait_seconds=hold.seconds if hold else 0,
-                    avoid_nodes=applicant.avoid_nodes,
-                )
-            )
-            wait = filter_wait(
-                group.wishes.filter_wait, target.filter_wait, group.profile.filter_wait
-            )
+            wait = group.profile.wait_for(target, group.wishes)
             round_.asked[target] = Asked(self._clock.now() + wait.seconds, wait)
             target.link.unanswered += 1
-            target.link.send(message)
+            offer = group.offer(target, round_.attempt, name, applicant.avoid_nodes)
+            target.link.send(wire.ProxyMessage(offer=offer))
 
     def _decline(self, round_: Round, group: Group, target: Target, reason: str) -> None:
         round_.declined[target] = reason
@@ -244,10 +247,12 @@ class Offering:
     def _choose(self, applicant: Applicant, round_: Round, group: Group) -> None:
         cycle = Cycle(round_.attempt.pod_uid, group.template)
         target = round_.winner(group, self._fleet, cycle)
-        del round_.scores[target]
+        if isinstance(target, Refusal):
+            return self._turn_away(applicant, round_, group, target)
+        del round_.bids[target]
         self._end_round(applicant, group)
         assert target.link
-        target.last_chosen, cycle.place = next(self._turns), target.key
+        target.last_chosen, cycle.place, cycle.row = next(self._turns), target.key, target.row
         applicant.pick = Pick(target, target.link, round_.attempt, cycle)
         applicant.message = ""
         self._in_flight.add(applicant)
@@ -255,7 +260,7 @@ class Offering:
         self._wake(group, 2)
         group.profile.plugins.approve(cycle, partial(self._approved, applicant, group))
         if applicant.pick and not applicant.pick.approved:
-            self._land(applicant)
+            self.land(applicant)
 
     def _approved(self, applicant: Applicant, group: Group, refusal: Refusal | None) -> None:
         assert applicant.pick
@@ -265,12 +270,19 @@ class Offering:
             applicant.pick.approved = True
         self.on_outcome(applicant.pod.metadata.uid)
 
-    def _turn_away(self, applicant: Applicant, round_: Round, group: Group) -> None:
+    def _turn_away(
+        self, applicant: Applicant, round_: Round, group: Group, fault: Refusal | None = None
+    ) -> None:
         self._abandon(applicant, group)
         survey = group.survey(self._fleet)
         own = {target: round_.declined.get(target, "refused") for target in survey.open}
-        applicant.message = explain(group, survey.reasons | own)
-        if survey.open:
+        overall = fault or survey.refusal
+        applicant.message = explain(group, survey.reasons | own, overall)
+        if overall and overall.retry is not Retry.ON_ROOM:
+            if overall is group.template.refusal:
+                group.template = group.profile.plugins.prepare(applicant.pod.view)
+            self._queue.back_off(applicant)
+        elif survey.open:
             # Nothing would wake it for these targets, nor the rest of its group.
             self._queue.back_off(applicant)
             self._queue.wake(group, 1)
@@ -298,7 +310,7 @@ class Offering:
             group.profile.plugins.unreserve(pick.cycle)
             if not pick.committed:
                 release(pick.target, pick.attempt)
-        self._land(applicant)
+        self.land(applicant)
 
     def _end_round(self, applicant: Applicant, group: Group) -> None:
         if round_ := applicant.round:
@@ -307,10 +319,11 @@ class Offering:
             self._stop_lingering(applicant, group)
             if round_.timer:
                 round_.timer.cancel()
-            for target in (*round_.asked, *round_.scores):
+            for target in (*round_.asked, *round_.bids):
                 release(target, round_.attempt)
 
-    def _land(self, applicant: Applicant) -> None:
+    def land(self, applicant: Applicant) -> None:
+        """Stops counting the pod as in flight."""
         self._in_flight.discard(applicant)
         if self._queue.has_active:
             self._start_soon.trigger()

@@ -6,10 +6,13 @@ from typing import NamedTuple
 
 from berth.clock import Timer
 from berth.framework.plugin import Cycle
+from berth.framework.verdicts import Prospect, Refusal
 from berth.link.v1 import link_pb2 as wire
 from berth.settings.waits import Wait
 from proxy.core.fleet import Fleet, Link, Target
 from proxy.core.groups import Group
+
+_LAST_RESORT_GRACES = 10
 
 
 class Asked(NamedTuple):
@@ -17,47 +20,63 @@ class Asked(NamedTuple):
     wait: Wait
 
 
+class Bid(NamedTuple):
+    prospect: int
+    score: float
+    at: float
+
+
 @dataclass(slots=True, eq=False)
 class Round:
     attempt: wire.Attempt
+    grace: float
     # The key of a target that wins if it can, and is waited for up to its filter wait.
     preferred: str | None = None
     asked: dict[Target, Asked] = field(default_factory=dict)
-    scores: dict[Target, float] = field(default_factory=dict)
+    bids: dict[Target, Bid] = field(default_factory=dict)
     # Refusals that will not be ended by a report of room.
     declined: dict[Target, str] = field(default_factory=dict)
     # Their answers may still come, so they are not asked again in this attempt.
     timed_out: set[Target] = field(default_factory=set)
-    grace_end: float = math.inf
     timer: Timer | None = None
 
-    def reserve(self, target: Target, score: float, grace_end: float) -> None:
-        self.scores[target] = min(100.0, score) if score > 0 else 0.0
-        self.grace_end = min(self.grace_end, grace_end)
+    def bid(self, target: Target, reservation: wire.Reservation, now: float) -> None:
+        score = min(100.0, reservation.score) if reservation.score > 0 else 0.0
+        self.bids[target] = Bid(max(0, reservation.prospect), score, now)
+
+    @property
+    def has_room(self) -> bool:
+        """Whether some target would take the pod with no preemption and no waiting."""
+        return any(bid.prospect < Prospect.PREEMPTS for bid in self.bids.values())
 
     def overdue(self, now: float) -> list[Target]:
         return [target for target, asked in self.asked.items() if asked.deadline <= now]
 
     def decide_at(self) -> float:
-        """When to stop waiting for the answers that are missing."""
-        if not self.asked:
-            return -math.inf
-        if self.preferred and any(target.key == self.preferred for target in self.asked):
+        """When to stop waiting for something better."""
+        if not self.bids or (self.preferred and any(t.key == self.preferred for t in self.asked)):
             return math.inf
-        return self.grace_end
+        times = [bid.at for bid in self.bids.values() if bid.prospect < Prospect.PREEMPTS]
+        if times:
+            return min(times) + self.grace if self.asked else -math.inf
+        # Even if all have answered: a target may be full only of reservations that will lose.
+        return min(bid.at for bid in self.bids.values()) + self.grace * _LAST_RESORT_GRACES
 
-    def winner(self, group: Group, fleet: Fleet, cycle: Cycle) -> Target:
-        if len(self.scores) == 1:
-            return next(iter(self.scores))
-        for target in self.scores:
-            if target.key == self.preferred:
+    def winner(self, group: Group, fleet: Fleet, cycle: Cycle) -> Target | Refusal:
+        best = min(bid.prospect for bid in self.bids.values())
+        scores = {target: bid.score for target, bid in self.bids.items() if bid.prospect == best}
+        for target in scores:
+            if target.key == self.preferred or len(scores) == 1:
                 return target
-        cycle.offered_scores = {target.row: score for target, score in self.scores.items()}
+        cycle.offered_scores = {target.row: score for target, score in scores.items()}
         reserved = fleet.serving(group.namespace) & False
         reserved[list(cycle.offered_scores)] = True
-        totals = group.profile.plugins.rank(cycle, reserved).totals.tolist()
+        ranking = group.profile.plugins.rank(cycle, reserved)
+        if isinstance(ranking, Refusal):
+            return ranking
+        totals = ranking.totals.tolist()
         # In a burst, like clusters hold the same reservations and tie. They take turns.
-        return max(self.scores, key=lambda t: (round(totals[t.row], 6), -t.last_chosen))
+        return max(scores, key=lambda t: (round(totals[t.row], 6), -t.last_chosen))
 
 
 @dataclass(slots=True)

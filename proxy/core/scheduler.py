@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from berth.api.names import PROXY_SCHEDULER
 from berth.backlog import Backlog
 from berth.clock import Clock
 from berth.framework.assembly import ProfilePlan
@@ -38,10 +37,10 @@ class ProxyScheduler:
     def __init__(self, settings: Settings, clock: Clock, api: Api) -> None:
         self.fleet = Fleet()
         backlog = Backlog(clock, api)
-        events = EventRecorder(PROXY_SCHEDULER, clock, api, backlog)
-        handle = Handle(self.fleet, api, events, WaitingRoom(clock))
+        waiting = WaitingRoom(clock)
         profiles = {}
         for plan in settings.plans:
+            handle = Handle(self.fleet, api, EventRecorder(plan.name, clock, api, backlog), waiting)
             args: Any = plan.args["Proxy"]
             wait = settings.filter_waits[plan.name]
             profiles[plan.name] = ProxyProfile(
@@ -49,7 +48,7 @@ class ProxyScheduler:
             )
         self._offering = Offering(clock, self.fleet, profiles, settings.backoff_range)
         backlog.busy = lambda: self.pods_in_hand() > _QUIET_PODS
-        self.pods = Lifecycle(clock, api, backlog, events, self.fleet, self._offering, profiles)
+        self.pods = Lifecycle(clock, api, backlog, self.fleet, self._offering, profiles)
         self._strays = Strays(clock, api)
 
     def pods_in_hand(self) -> int:

@@ -10,7 +10,7 @@ import msgspec
 
 from berth.framework.verdicts import Refusal
 from berth.kube.objects import PodStatus
-from berth.link.refusals import from_wire
+from berth.link.refusals import MAX_REASON, from_wire
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.pods import SourcePod
 
@@ -27,10 +27,11 @@ class Delegate:
     absence: Refusal | None = None
     node: str = ""
     status: PodStatus = field(default_factory=PodStatus)
-    rejected: bool = False
+    never_ran: bool = False
     interrupted: bool = False
     deleting: bool = False
     unsettled: bool = False
+    handover: str = ""
 
     @classmethod
     def reported(cls, report: wire.Report) -> "Delegate | None":
@@ -49,10 +50,11 @@ class Delegate:
             None,
             report.node,
             status,
-            report.rejected,
+            report.never_ran,
             report.interrupted,
             report.deleting,
             report.unsettled,
+            report.handover[:MAX_REASON],
         )
 
 
@@ -61,6 +63,8 @@ class Step(enum.Enum):
     SCHEDULE = enum.auto()
     # Ask the chosen target what became of the attempt.
     ASK = enum.auto()
+    # The target's own scheduler has the delegate.
+    AWAIT_NODE = enum.auto()
     BIND = enum.auto()
     MIRROR = enum.auto()
     # Record that the delegate never ran, before deleting the proof of that.
@@ -87,7 +91,7 @@ def next_step(
         # An inventory would have shown a finished pod's delegate.
         return _wind_up(pod) if pod.finished and not pod.has_finalizer else Step.ASK
 
-    never_ran = delegate.rejected or (delegate.absence and not pod.placed)
+    never_ran = delegate.never_ran or (delegate.absence and not pod.placed)
     if never_ran and not pod.view.status.admitted and not leaving:
         if pod.placed:
             return Step.UNPLACE
@@ -96,7 +100,7 @@ def next_step(
         return Step.REST if delegate.exists else Step.FREE
 
     if not leaving and not pod.placed:
-        return Step.BIND
+        return Step.AWAIT_NODE if delegate.exists and not delegate.node else Step.BIND
     if delegate.exists:
         return _follow(pod, delegate, deletion_sent)
     if pod.finished and not delegate.absence and not deletion_sent:

@@ -18,6 +18,7 @@ class Told:
     # Set from a Commit or an Inquiry until its answer is due.
     awaiting: Timer | None = None
     settle: bool = False
+    withdrawal: bool = False
     deletion: wire.Deletion | None = None
 
     def stop_waiting(self) -> None:
@@ -39,6 +40,10 @@ class Tracked:
     # Choices that are on the pod, or may yet land there, and are known to have no delegate.
     void: tuple[Choice, ...] = ()
     rejections: int = 0
+    # When its handed-over delegate was first seen without a node, and where it was stuck so far.
+    handed_over_at: float | None = None
+    impatience: Timer | None = None
+    stuck_in: tuple[str, ...] = ()
 
     # A write or a pause is under way.
     busy: bool = False
@@ -84,6 +89,9 @@ class Roster:
         if claim:
             self._claims.setdefault(claim.target, {})[tracked] = None
         tracked.told.stop_waiting()
+        if tracked.impatience:
+            tracked.impatience.cancel()
+        tracked.handed_over_at = tracked.impatience = None
         tracked.claim, tracked.delegate, tracked.told = claim, None, Told()
 
     def drop(self, tracked: Tracked) -> None:

@@ -55,23 +55,20 @@ def mark_placed(pod: SourcePod, placed_on: str) -> Request:
     )
 
 
-def waiting(pod: SourcePod, message: str, now: str) -> Request | None:
-    """Says why an unclaimed pod waits, and voids any earlier choice. None if all that is done."""
-    conditions = pod.view.status.conditions
-    choice = pod.choice
-    stale_choice = choice is not None and choice.target
-    if find_condition(conditions, "PodScheduled").get("message") == message and not (
-        stale_choice or pod.has_finalizer
-    ):
+def waiting(pod: SourcePod, message: str, now: str, *, claimed: bool) -> Request | None:
+    """Says why the pod waits and, unless it is claimed, voids its choice. None if that is done."""
+    conditions, choice = pod.view.status.conditions, pod.choice
+    stale = not claimed and (pod.has_finalizer or (choice is not None and choice.target))
+    if not stale and find_condition(conditions, "PodScheduled").get("message") == message:
         return None
     condition = {
         "type": "PodScheduled",
         "status": "False",
-        "reason": "Unschedulable",
+        "reason": "HandedOver" if claimed else "Unschedulable",
         "message": message,
     }
-    metadata = _without_finalizer(pod)
-    if choice:
+    metadata = _without_finalizer(pod) if stale else _this_version(pod)
+    if stale and choice:
         void = Choice(choice.uid, attempt=choice.attempt, lifted=choice.lifted)
         metadata["annotations"] = {CHOICE: _encode(void)}
     changes = {"conditions": with_condition(conditions, condition, now)}

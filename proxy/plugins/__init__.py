@@ -6,4 +6,6 @@ from proxy.plugins.binder import Proxy
 from proxy.plugins.priority_sort import PrioritySort
 from proxy.plugins.target_filters import TargetCordon, TargetNames
 
-REGISTRY = Registry(PROXY_SCHEDULER, [PrioritySort, TargetNames, TargetCordon, Proxy])
+REGISTRY = Registry(
+    PROXY_SCHEDULER, [PrioritySort, TargetNames, TargetCordon, Proxy], "berth.proxy_plugins"
+)

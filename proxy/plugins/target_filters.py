@@ -3,11 +3,11 @@
 import numpy as np
 
 from berth.api.names import TARGETS
+from berth.api.wishes import read_wishes
 from berth.framework.listers import TargetLister
 from berth.framework.plugin import Plugin
 from berth.framework.verdicts import SKIP, Refusal, Skip, Veto
 from berth.kube.objects import Pod
-from proxy.core.wishes import read_wishes
 
 
 class TargetNames(Plugin[TargetLister]):

@@ -37,7 +37,7 @@ class Second(Plugin):
     def filter(self, pod, state):
         return [Veto(f"second with {state}", np.array([True, pod.metadata.name == "full", False]))]
 
-    def post_filter(self, pod, refusal):
+    def post_filter(self, pod, refusal, trial):
         return Refusal(refusal.reason + "!")
 
     def score(self, cycle, state):
@@ -53,9 +53,12 @@ class Second(Plugin):
         return self.verdict
 
 
-def build(clock=None, **plugins):
+def build(clock=None, everywhere=None, own=None, **plugins):
     document = {"apiVersion": CONFIG_VERSION, "kind": "KubeSchedulerConfiguration"}
-    configuration = Configuration.model_validate(document | {"profiles": [{"plugins": plugins}]})
+    profile = {"plugins": plugins, "percentageOfNodesToScore": own}
+    configuration = Configuration.model_validate(
+        document | {"percentageOfNodesToScore": everywhere, "profiles": [profile]}
+    )
     (plan,) = plan_profiles(configuration, Registry("test", [First, Second]))
     return plan.build(Handle(None, None, None, WaitingRoom(clock or VirtualClock())))
 
@@ -65,7 +68,7 @@ def test_only_the_first_plugin_against_a_row_is_heard():
     filtered = profile.filter(profile.prepare(pod("full")), ALL)
     assert filtered.feasible.tolist() == [False, False, True]
     causes = [
-        (reason, rows.tolist().index(True), rows.sum()) for reason, rows in filtered.causes(ALL)
+        (reason, rows.tolist().index(True), rows.sum()) for reason, rows, _ in filtered.causes(ALL)
     ]
     assert causes == [("first", 0, 1), ("second with state", 1, 1)]
 
@@ -87,8 +90,12 @@ def test_pre_filter_may_skip_or_refuse_and_post_filter_may_reword():
 )
 def test_weights_decide_among_feasible_rows(plugins, row, absolute):
     profile = build(**plugins)
-    ranking = profile.rank(Cycle("uid", profile.prepare(pod())), np.array([False, True, True]))
-    assert (ranking.totals.argmax(), ranking.absolute(row)) == (row, absolute)
+    cycle = Cycle("uid", profile.prepare(pod()))
+    ranking = profile.rank(cycle, np.array([False, True, True]))
+    assert (ranking.totals.argmax(), profile.comparable_score(cycle, ranking, row)) == (
+        row,
+        absolute,
+    )
 
 
 @pytest.mark.parametrize("ending", ["allow", "reject", "time out", "unreserve"])
@@ -101,8 +108,8 @@ def test_held_pod_gets_at_most_one_outcome(ending):
     clock.advance(4)
     assert not outcomes
     {
-        "allow": lambda: profile.waiting.allow(cycle, "Second"),
-        "reject": lambda: profile.waiting.reject(cycle, "no"),
+        "allow": lambda: profile.handle.waiting.allow(cycle, "Second"),
+        "reject": lambda: profile.handle.waiting.reject(cycle, "no"),
         "time out": lambda: None,
         "unreserve": lambda: profile.unreserve(cycle),
     }[ending]()
@@ -114,3 +121,50 @@ def test_held_pod_gets_at_most_one_outcome(ending):
         "unreserve": [],
     }[ending]
     assert cycle.notes["reserved"] == (ending != "unreserve")
+
+
+@pytest.mark.parametrize(
+    ("everywhere", "own", "nodes", "enough"),
+    [
+        (None, None, 5000, 5000),
+        (20, None, 5000, 1000),
+        (20, 40, 5000, 2000),
+        (20, 0, 5000, 500),
+        (0, None, 10_000, 500),
+        (1, None, 5000, 100),
+    ],
+)
+def test_percentage_of_nodes_to_score(everywhere, own, nodes, enough):
+    assert build(everywhere=everywhere, own=own).sample_size(nodes) == enough
+
+
+def attempt(profile):
+    """The first refusal on the way to a bind."""
+    template = profile.prepare(pod())
+    cycle, outcomes = Cycle("uid", template), []
+    profile.approve(cycle, outcomes.append)
+    steps = (profile.filter(template, ALL), profile.rank(cycle, ALL), *outcomes)
+    return next(step for step in steps if isinstance(step, Refusal))
+
+
+@pytest.mark.parametrize("point", ["pre_filter", "filter", "score", "reserve", "permit"])
+def test_plugin_that_raises_refuses_with_its_name(monkeypatch, point):
+    monkeypatch.setattr(Second, point, lambda *arguments: 1 / 0)
+    title = point.title().replace("_", "")
+    assert attempt(build()).reason.startswith(f"plugin Second failed at {title}: ZeroDivisionError")
+
+
+NONSENSE = {
+    "mask of another length": ("filter", [Veto("no", np.array([True]))]),
+    "not a veto": ("filter", ["no"]),
+    "text as a score": ("score", "high"),
+    "NaN": ("score", np.full(3, np.nan)),
+    "bool as a verdict": ("permit", False),
+}
+
+
+@pytest.mark.parametrize("name", NONSENSE)
+def test_nonsense_from_a_plugin_refuses_too(monkeypatch, name):
+    point, result = NONSENSE[name]
+    monkeypatch.setattr(Second, point, lambda *arguments: result)
+    assert "plugin" in attempt(build()).reason

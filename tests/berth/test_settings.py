@@ -106,7 +106,10 @@ BAD = {
         PLUGINS + "permit: {enabled: [{name: Proxy}]}\n",
         "Proxy has no permit point",
     ),
-    "no binder": (PLUGINS + "bind: {disabled: [{name: '*'}]}\n", "plugins.bind: at least one"),
+    "no binder": (
+        PLUGINS + "bind: {disabled: [{name: '*'}]}\n",
+        "plugins.bind: Proxy must stay enabled",
+    ),
     "filter without its state": (
         PLUGINS + "preFilter: {disabled: [{name: '*'}]}\n",
         "TargetNames needs this point",

@@ -6,7 +6,8 @@ import pytest
 
 from berth.errors import UserError
 from berthctl.bench.audit import Audit, audit
-from berthctl.bench.workloads import BenchNode, BenchPod, Size, Workload, read_trace
+from berthctl.bench.trace import read_trace
+from berthctl.bench.workloads import BenchNode, BenchPod, Size, Workload
 from tests.support.sandbox import berthctl
 
 NODES = "sn,cpu_milli,memory_mib,gpu,model\na,4000,4096,2,T4\nb,4000,4096,0,\n"
@@ -77,7 +78,25 @@ def test_the_real_trace_is_read_whole():
     ],
 )
 def test_audit_finds_each_fault(placements, expected):
-    assert audit(LOAD, placements) == expected
+    homes = {pod: [("cluster", node) for node in nodes] for pod, nodes in placements.items()}
+    assert audit(LOAD, homes, []) == expected
+
+
+@pytest.mark.parametrize(
+    ("rule", "nodes", "devices", "broken"),
+    [
+        ("spread", "aab", [], 0),
+        ("spread", "aaa", [], 1),
+        ("anti-affinity", "ab", [], 0),
+        ("anti-affinity", "aab", [], 1),
+        ("dra", "aab", ["x", "x", "y"], 1),
+    ],
+)
+def test_audit_finds_broken_rules(rule, nodes, devices, broken):
+    pods = [BenchPod(f"p{number}", Size(1, 1), app="app") for number in range(3)]
+    load = Workload([BenchNode(name, Size(9, 9), zone=name) for name in "ab"], pods, rule)
+    homes = {pod.name: [("cluster", node)] for pod, node in zip(pods, nodes, strict=False)}
+    assert audit(load, homes, devices) == Audit(0, 0, 0, broken, 0)
 
 
 def test_bench_replays_a_trace_through_both_schedulers(tmp_path):

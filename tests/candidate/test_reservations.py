@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from berth.kube.calls import NO_ANSWER, NOT_SENT, Reply
-from berth.kube.objects import CustomObject, Meta
+from berth.kube.objects import Meta, Object
 from berth.link.v1 import link_pb2 as wire
 from candidate.core.grants import Grants
 from candidate.core.ledger import CREATE_DEADLINE
@@ -155,7 +155,7 @@ def test_rejection_counts_only_if_nothing_can_have_run(bench, history, rejected)
             bench.core.ledger.relisting()
         else:
             bench.core.ledger.pod_changed(stored(manifest, version, status))
-    assert bench.heard("report")[-1].rejected == rejected
+    assert bench.heard("report")[-1].never_ran == rejected
 
 
 def test_vanished_delegate_is_remembered_until_its_source_has_heard(bench):
@@ -187,14 +187,14 @@ def test_vanished_delegate_is_remembered_until_its_source_has_heard(bench):
 )
 def test_grants(listed, namespace, granted):
     grants = Grants("berth-system")
-    grants.update(CustomObject(Meta("east", uid="1"), {"namespaces": listed}))
+    grants.update(Object(Meta("east", uid="1"), {"namespaces": listed}))
     assert bool(grants.find("east", namespace)) == granted
     assert not grants.find("west", namespace)
 
 
 def test_invalid_source_grants_nothing_and_says_why():
     grants = Grants("berth-system")
-    grants.update(CustomObject(Meta("east", "team", uid="1"), {"preBindWait": 0}))
+    grants.update(Object(Meta("east", "team", uid="1"), {"preBindWait": 0}))
     assert not grants.find("east", "team")
     assert (
         grants.why_unknown("east")

@@ -2,7 +2,7 @@
 
 from berth.api import names
 from berthctl.sandbox.nodes import node_manifest
-from tests.support.builders import REQUIRED, container, pod_json, resource
+from tests.support.builders import container, pod_json, resource
 from tests.support.sandbox import eventually
 
 ONLY_FIRST = {names.TARGETS: "target-1"}
@@ -32,7 +32,9 @@ def test_each_target_gives_its_own_reason(sandbox):
 
 def test_freed_room_goes_to_the_higher_priority(sandbox):
     source = sandbox.source
-    high = resource("scheduling.k8s.io/v1", "PriorityClass", "high", value=100)
+    high = resource(
+        "scheduling.k8s.io/v1", "PriorityClass", "high", value=100, preemptionPolicy="Never"
+    )
     with source.having(high), sandbox.targets[0].having(high | {"value": 5}):
         source.create(pod_json("holder", 8, ONLY_FIRST, nodeSelector=NODE_1))
         sandbox.in_phase("holder", "Running")
@@ -67,13 +69,6 @@ def test_missing_service_account_is_named_and_waited_for(sandbox):
     assert sandbox.reason("pod").count('serviceaccount "robot" not found') == 2
     sandbox.targets[1].create(account)
     assert sandbox.in_phase("pod", "Running")["spec"]["nodeName"] == "berth-target-2"
-
-
-def test_what_cannot_be_judged_is_refused(sandbox):
-    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {}}
-    sandbox.source.create(pod_json(affinity={"podAntiAffinity": {REQUIRED: [term]}}))
-    assert "cannot yet judge required pod anti-affinity" in sandbox.reason("pod")
-    assert not sandbox.delegates()
 
 
 def test_gated_pod_waits_for_its_gate(sandbox):

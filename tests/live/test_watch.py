@@ -4,7 +4,7 @@ import asyncio
 
 from berth.kube.calls import Request, resource_path
 from berth.kube.client import connect
-from berth.kube.objects import decode_custom_object
+from berth.kube.objects import decode_object
 from berth.kube.watch import PAGE_SIZE, Watch
 from berthctl.objects import create_all, until
 
@@ -38,7 +38,7 @@ def test_pages_resumes_and_relists(sandbox):
             watch = Watch(
                 client,
                 path,
-                decode_custom_object,
+                decode_object,
                 lambda item: known.update({item.metadata.uid: item.metadata.name}),
                 lambda uid, last: known.pop(uid),
                 relisting=lambda: lists.append(len(known)),

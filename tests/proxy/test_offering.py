@@ -8,7 +8,7 @@ import pytest
 from berth.api import names
 from berth.framework.permits import WaitingRoom
 from berth.framework.plugin import Handle
-from berth.kube.objects import CustomObject, Meta
+from berth.kube.objects import Meta, Object
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.fleet import Fleet, Link
 from proxy.core.groups import ProxyProfile
@@ -21,11 +21,13 @@ GRACE = 0.1
 
 
 class CountingTarget:
+    prospect = wire.PROSPECT_UNSPECIFIED
+
     def __init__(self, world, name, cpus, delay=0.001, score=50):
         self.world, self.free, self.delay, self.score = world, cpus, delay, score
         self.held, self.refused, self.offers = {}, {}, 0
         spec = {"endpoint": "127.0.0.1:1", "credentialsSecret": "s"}
-        self.target = world.fleet.update(CustomObject(Meta(name), spec))
+        self.target = world.fleet.update(Object(Meta(name), spec))
         world.fleet.set_node(self.target, "")
         self.target.link = Link(wire.Welcome(), self.receive)
 
@@ -40,7 +42,7 @@ class CountingTarget:
             if cpus <= self.free:
                 self.free -= cpus
                 self.held[offer.attempt.pod_uid, offer.attempt.number] = cpus
-                answer.reservation.score = self.score
+                answer.reservation.score, answer.reservation.prospect = self.score, self.prospect
             else:
                 self.refused[offer.template_id] = cpus
                 answer.refusal.CopyFrom(wire.Refusal(reason="full", retry=wire.RETRY_ON_ROOM))
@@ -193,3 +195,15 @@ def test_no_wake_up_is_lost_and_no_reservation_leaks(world, seed):
         allowed = applicant.pod.metadata.annotations.get(names.TARGETS, "abc")
         assert all(target.free < cpus for target in targets if target.target.name in allowed)
         assert "full" in applicant.message
+
+
+def test_room_elsewhere_goes_before_preemption_even_if_it_comes_a_moment_later(world):
+    CountingTarget(world, "preempts", 9, score=100).prospect = wire.PROSPECT_PREEMPTS
+    full = CountingTarget(world, "full", 0, score=1)
+    world.submit("lucky")
+    world.clock.advance(0.5)
+    full.add_room(1)
+    world.clock.advance(0.1)
+    world.submit("unlucky")
+    world.clock.advance(5)
+    assert [world.placed[name][0] for name in ("lucky", "unlucky")] == ["full", "preempts"]

@@ -6,10 +6,10 @@ import msgspec
 import pytest
 
 from berth.api import names
+from berth.api.wishes import read_wishes
 from berth.framework.verdicts import Refusal
 from proxy.core import tolerations
 from proxy.core.translation import template_of
-from proxy.core.wishes import read_wishes
 from tests.support.builders import container, source_pod
 
 
@@ -19,7 +19,22 @@ def test_targets_as_people_type_them(key, text):
     assert read_wishes({key: text}).targets == {"a", "b"}
 
 
+@pytest.mark.parametrize(
+    ("text", "scheduler"),
+    [
+        ("", "default-scheduler"),
+        (" True", "default-scheduler"),
+        ("false", None),
+        ("Volcano\n", "volcano"),
+    ],
+)
+def test_handover_as_people_type_it(text, scheduler):
+    assert read_wishes({names.HANDOVER: text}).handover == scheduler
+
+
 BAD = {
+    "berth.dev/handover: 'a b' is neither": {names.HANDOVER: "a b"},
+    "berth.dev/handover: a delegate cannot be sent on": {names.HANDOVER: "berth-proxy"},
     "berth.dev/targets: names no target": {names.TARGETS: " "},
     "berth.dev/targets: 'a;b' is not a target's name": {names.TARGETS: "a;b"},
     "berth.dev/targets: longer than the limit": {names.TARGETS: "a," * 9000},

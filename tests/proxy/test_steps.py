@@ -28,17 +28,22 @@ def pod(stage="recorded", phase="Pending", grace=None, choice=None):
 DELEGATES = {
     "unknown": None,
     "absent": Delegate(2, False, Refusal("no")),
-    "running": Delegate(2, True, status=PodStatus("Running")),
-    "done": Delegate(2, True, status=PodStatus("Succeeded")),
+    "running": Delegate(2, True, node="n", status=PodStatus("Running")),
+    "done": Delegate(2, True, node="n", status=PodStatus("Succeeded")),
     "gone": Delegate(2, False, status=PodStatus("Running")),
-    "rejected": Delegate(2, True, status=PodStatus("Failed"), rejected=True),
-    "rejected and gone": Delegate(2, False, status=PodStatus("Failed"), rejected=True),
+    "rejected": Delegate(2, True, node="n", status=PodStatus("Failed"), never_ran=True),
+    "handed over": Delegate(2, True),
+    "withdrawn": Delegate(2, False, never_ran=True),
+    "rejected and gone": Delegate(2, False, status=PodStatus("Failed"), never_ran=True),
 }
 SENT = True
 CASES = [
     (pod(), "unknown", False, Step.ASK),
     (pod(), "absent", False, Step.FREE),
     (pod(), "running", False, Step.BIND),
+    (pod(), "handed over", False, Step.AWAIT_NODE),
+    (pod(grace=0), "handed over", False, Step.DELETE_DELEGATE),
+    (pod(), "withdrawn", SENT, Step.FREE),
     (pod(), "gone", False, Step.BIND),
     (pod(), "rejected", False, Step.DELETE_DELEGATE),
     (pod(), "rejected", SENT, Step.REST),
@@ -80,11 +85,11 @@ def test_no_state_breaks_a_promise():
         state = (stage, phase, grace, name, sent)
         assert step is not Step.SCHEDULE, state
         if step is Step.FREE:
-            assert name in ("absent", "rejected and gone"), state
+            assert name in ("absent", "withdrawn", "rejected and gone"), state
             assert (phase, subject.placed) == ("Pending", False), state
         if subject.finished:
             assert step not in (Step.MIRROR, Step.END, Step.BIND), state
-        elif name in ("unknown", "running", "done"):
+        elif name in ("unknown", "handed over", "running", "done"):
             assert step not in (Step.END, Step.DROP_FINALIZER, Step.FINISH_DELETION), state
 
 

@@ -71,3 +71,36 @@ def workload(api_version, kind, name, template, **spec):
         spec["selector"] = {"matchLabels": labels}
     spec["template"] = {"metadata": metadata, "spec": template["spec"]}
     return resource(api_version, kind, name, spec=spec)
+
+
+def device_objects(namespace, models_by_node):
+    """Slices, a class, and the templates `any`, `large` and `odd`, which Berth cannot judge."""
+    version, driver = "resource.k8s.io/v1", "gpu.example.com"
+    model = f'device.attributes["{driver}"].model'
+    yield resource(version, "DeviceClass", "gpu", spec={})
+    for name, text in {
+        "any": "true",
+        "large": f'{model} == "large"',
+        "odd": f'{model}.matches("^sm")',
+    }.items():
+        selectors = [{"cel": {"expression": text}}]
+        exactly = {
+            "deviceClassName": "gpu",
+            "allocationMode": "ExactCount",
+            "count": 1,
+            "selectors": selectors,
+        }
+        spec = {"spec": {"devices": {"requests": [{"name": "gpu", "exactly": exactly}]}}}
+        template = resource(version, "ResourceClaimTemplate", name, spec=spec)
+        yield template | {"metadata": {"name": name, "namespace": namespace}}
+    for host, models in models_by_node.items():
+        devices = [
+            {"name": f"d{n}", "attributes": {"model": {"string": m}}} for n, m in enumerate(models)
+        ]
+        pool = {"name": host, "generation": 0, "resourceSliceCount": 1}
+        spec = {"driver": driver, "nodeName": host, "pool": pool, "devices": devices}
+        yield resource(version, "ResourceSlice", host, spec=spec)
+
+
+def wanting_devices(template):
+    return {"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": template}]}

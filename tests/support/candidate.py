@@ -3,7 +3,7 @@
 import msgspec
 
 from berth.kube.calls import Reply
-from berth.kube.objects import CustomObject, Meta, Pod
+from berth.kube.objects import Meta, Object, Pod
 from berth.link.v1 import link_pb2 as wire
 from berth.link.version import PROTOCOL_VERSION
 from candidate.core.scheduler import CandidateScheduler
@@ -13,12 +13,12 @@ from tests.support.virtual_time import RecordedCalls, VirtualClock
 
 
 class Bench:
-    def __init__(self, nodes, pods=(), config=None):
+    def __init__(self, nodes, pods=(), config=None, dra=None):
         self.clock, self.api, self.sent = VirtualClock(), RecordedCalls(), []
         settings = load_settings("target", "berth-system", config, {})
-        self.core = CandidateScheduler(settings, self.clock, self.api, "cluster", "this")
+        self.core = CandidateScheduler(settings, self.clock, self.api, "cluster", "this", dra)
         self.core.anchor_uid = "anchor"
-        self.core.grants.update(CustomObject(Meta("source", uid="s"), {"namespaces": ["*"]}))
+        self.core.grants.update(Object(Meta("source", uid="s"), {"namespaces": ["*"]}))
         for node in nodes:
             self.core.snapshot.set_node(node)
         for pod in pods:
@@ -38,7 +38,7 @@ class Bench:
         self.sent[:] = [m for m in self.sent if m.WhichOneof("kind") != kind]
         return found
 
-    def offer(self, name="pod", number=1, avoid_nodes=(), **fields):
+    def offer(self, name="pod", number=1, avoid_nodes=(), terms=None, **fields):
         """Admission lets the pod through unchanged."""
         template = pod_json(**{"schedulerName": "default-scheduler"} | fields)
         attempt = wire.Attempt(pod_uid=name, number=number)
@@ -50,6 +50,7 @@ class Bench:
                 template=msgspec.json.encode(template),
                 template_id=7,
                 avoid_nodes=avoid_nodes,
+                **terms or {},
             )
         )
         if self.api.calls:

@@ -128,7 +128,7 @@ def silent_target(sandbox):
 
 
 @contextmanager
-def webhook(cluster, review, resources=("pods",)):
+def webhook(cluster, review, resources=("pods",), patch=None):
     """Has `review(request)` judge creates in the test's namespace. It returns a denial, or None."""
     probed = set()
 
@@ -139,6 +139,9 @@ def webhook(cluster, review, resources=("pods",)):
             probed.add(probe)
             denial = None if probe else review(request)
             response = {"uid": request["uid"], "allowed": not denial, "status": {"message": denial}}
+            if patch and not probe:
+                encoded = base64.b64encode(json.dumps(patch).encode()).decode()
+                response |= {"patchType": "JSONPatch", "patch": encoded}
             answer = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
             self.send_response(200)
             self.send_header("Content-Type", "application/json")
@@ -170,7 +173,10 @@ def webhook(cluster, review, resources=("pods",)):
         "admissionReviewVersions": ["v1"],
         "timeoutSeconds": 30,
     }
-    kind = ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration")
+    kind = (
+        "admissionregistration.k8s.io/v1",
+        f"{'Mutating' if patch else 'Validating'}WebhookConfiguration",
+    )
     probe = resource("v1", "ConfigMap", "webhook-probe")
     try:
         with cluster.having(resource(*kind, cluster.namespace, webhooks=[hook])):

@@ -7,6 +7,19 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class Standing(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    STANDING_UNSPECIFIED: _ClassVar[Standing]
+    STANDING_STUCK_ELSEWHERE: _ClassVar[Standing]
+    STANDING_STUCK_HERE_BEFORE: _ClassVar[Standing]
+
+class Prospect(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    PROSPECT_UNSPECIFIED: _ClassVar[Prospect]
+    PROSPECT_MAY_FIT: _ClassVar[Prospect]
+    PROSPECT_PREEMPTS: _ClassVar[Prospect]
+    PROSPECT_WAITS: _ClassVar[Prospect]
+
 class Retry(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     RETRY_UNSPECIFIED: _ClassVar[Retry]
@@ -20,6 +33,13 @@ class DelegateState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     DELEGATE_STATE_PRESENT: _ClassVar[DelegateState]
     DELEGATE_STATE_GONE: _ClassVar[DelegateState]
     DELEGATE_STATE_ABSENT: _ClassVar[DelegateState]
+STANDING_UNSPECIFIED: Standing
+STANDING_STUCK_ELSEWHERE: Standing
+STANDING_STUCK_HERE_BEFORE: Standing
+PROSPECT_UNSPECIFIED: Prospect
+PROSPECT_MAY_FIT: Prospect
+PROSPECT_PREEMPTS: Prospect
+PROSPECT_WAITS: Prospect
 RETRY_UNSPECIFIED: Retry
 RETRY_ON_ROOM: Retry
 RETRY_TEMPLATE_LATER: Retry
@@ -42,7 +62,7 @@ class CandidateBatch(_message.Message):
     def __init__(self, messages: _Optional[_Iterable[_Union[CandidateMessage, _Mapping]]] = ...) -> None: ...
 
 class ProxyMessage(_message.Message):
-    __slots__ = ("hello", "offer", "release", "commit", "inquiry", "settle", "deletion", "forget_template")
+    __slots__ = ("hello", "offer", "release", "commit", "inquiry", "settle", "deletion", "forget_template", "withdrawal")
     HELLO_FIELD_NUMBER: _ClassVar[int]
     OFFER_FIELD_NUMBER: _ClassVar[int]
     RELEASE_FIELD_NUMBER: _ClassVar[int]
@@ -51,6 +71,7 @@ class ProxyMessage(_message.Message):
     SETTLE_FIELD_NUMBER: _ClassVar[int]
     DELETION_FIELD_NUMBER: _ClassVar[int]
     FORGET_TEMPLATE_FIELD_NUMBER: _ClassVar[int]
+    WITHDRAWAL_FIELD_NUMBER: _ClassVar[int]
     hello: Hello
     offer: Offer
     release: Attempt
@@ -59,7 +80,8 @@ class ProxyMessage(_message.Message):
     settle: Attempt
     deletion: Deletion
     forget_template: int
-    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., release: _Optional[_Union[Attempt, _Mapping]] = ..., commit: _Optional[_Union[Attempt, _Mapping]] = ..., inquiry: _Optional[_Union[Inquiry, _Mapping]] = ..., settle: _Optional[_Union[Attempt, _Mapping]] = ..., deletion: _Optional[_Union[Deletion, _Mapping]] = ..., forget_template: _Optional[int] = ...) -> None: ...
+    withdrawal: Attempt
+    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., release: _Optional[_Union[Attempt, _Mapping]] = ..., commit: _Optional[_Union[Attempt, _Mapping]] = ..., inquiry: _Optional[_Union[Inquiry, _Mapping]] = ..., settle: _Optional[_Union[Attempt, _Mapping]] = ..., deletion: _Optional[_Union[Deletion, _Mapping]] = ..., forget_template: _Optional[int] = ..., withdrawal: _Optional[_Union[Attempt, _Mapping]] = ...) -> None: ...
 
 class CandidateMessage(_message.Message):
     __slots__ = ("welcome", "inventory_end", "answer", "room", "report", "capacity")
@@ -114,7 +136,7 @@ class Attempt(_message.Message):
     def __init__(self, pod_uid: _Optional[str] = ..., number: _Optional[int] = ...) -> None: ...
 
 class Offer(_message.Message):
-    __slots__ = ("attempt", "namespace", "pod_name", "template", "template_id", "profile", "pre_bind_wait_seconds", "avoid_nodes")
+    __slots__ = ("attempt", "namespace", "pod_name", "template", "template_id", "profile", "pre_bind_wait_seconds", "avoid_nodes", "handover_to", "scale_up", "standing")
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     POD_NAME_FIELD_NUMBER: _ClassVar[int]
@@ -123,6 +145,9 @@ class Offer(_message.Message):
     PROFILE_FIELD_NUMBER: _ClassVar[int]
     PRE_BIND_WAIT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     AVOID_NODES_FIELD_NUMBER: _ClassVar[int]
+    HANDOVER_TO_FIELD_NUMBER: _ClassVar[int]
+    SCALE_UP_FIELD_NUMBER: _ClassVar[int]
+    STANDING_FIELD_NUMBER: _ClassVar[int]
     attempt: Attempt
     namespace: str
     pod_name: str
@@ -131,7 +156,10 @@ class Offer(_message.Message):
     profile: str
     pre_bind_wait_seconds: float
     avoid_nodes: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, attempt: _Optional[_Union[Attempt, _Mapping]] = ..., namespace: _Optional[str] = ..., pod_name: _Optional[str] = ..., template: _Optional[bytes] = ..., template_id: _Optional[int] = ..., profile: _Optional[str] = ..., pre_bind_wait_seconds: _Optional[float] = ..., avoid_nodes: _Optional[_Iterable[str]] = ...) -> None: ...
+    handover_to: str
+    scale_up: bool
+    standing: Standing
+    def __init__(self, attempt: _Optional[_Union[Attempt, _Mapping]] = ..., namespace: _Optional[str] = ..., pod_name: _Optional[str] = ..., template: _Optional[bytes] = ..., template_id: _Optional[int] = ..., profile: _Optional[str] = ..., pre_bind_wait_seconds: _Optional[float] = ..., avoid_nodes: _Optional[_Iterable[str]] = ..., handover_to: _Optional[str] = ..., scale_up: _Optional[bool] = ..., standing: _Optional[_Union[Standing, str]] = ...) -> None: ...
 
 class Answer(_message.Message):
     __slots__ = ("attempt", "template_id", "reservation", "refusal")
@@ -146,12 +174,16 @@ class Answer(_message.Message):
     def __init__(self, attempt: _Optional[_Union[Attempt, _Mapping]] = ..., template_id: _Optional[int] = ..., reservation: _Optional[_Union[Reservation, _Mapping]] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ...) -> None: ...
 
 class Reservation(_message.Message):
-    __slots__ = ("node", "score")
+    __slots__ = ("node", "score", "handover", "prospect")
     NODE_FIELD_NUMBER: _ClassVar[int]
     SCORE_FIELD_NUMBER: _ClassVar[int]
+    HANDOVER_FIELD_NUMBER: _ClassVar[int]
+    PROSPECT_FIELD_NUMBER: _ClassVar[int]
     node: str
     score: float
-    def __init__(self, node: _Optional[str] = ..., score: _Optional[float] = ...) -> None: ...
+    handover: str
+    prospect: Prospect
+    def __init__(self, node: _Optional[str] = ..., score: _Optional[float] = ..., handover: _Optional[str] = ..., prospect: _Optional[_Union[Prospect, str]] = ...) -> None: ...
 
 class Refusal(_message.Message):
     __slots__ = ("reason", "retry", "node_counts")
@@ -199,30 +231,32 @@ class Deletion(_message.Message):
     def __init__(self, attempt: _Optional[_Union[Attempt, _Mapping]] = ..., grace_seconds: _Optional[int] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("attempt", "namespace", "pod_name", "state", "node", "status", "rejected", "deleting", "unsettled", "refusal", "interrupted")
+    __slots__ = ("attempt", "namespace", "pod_name", "state", "node", "status", "never_ran", "deleting", "unsettled", "refusal", "interrupted", "handover")
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     POD_NAME_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     NODE_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
-    REJECTED_FIELD_NUMBER: _ClassVar[int]
+    NEVER_RAN_FIELD_NUMBER: _ClassVar[int]
     DELETING_FIELD_NUMBER: _ClassVar[int]
     UNSETTLED_FIELD_NUMBER: _ClassVar[int]
     REFUSAL_FIELD_NUMBER: _ClassVar[int]
     INTERRUPTED_FIELD_NUMBER: _ClassVar[int]
+    HANDOVER_FIELD_NUMBER: _ClassVar[int]
     attempt: Attempt
     namespace: str
     pod_name: str
     state: DelegateState
     node: str
     status: bytes
-    rejected: bool
+    never_ran: bool
     deleting: bool
     unsettled: bool
     refusal: Refusal
     interrupted: bool
-    def __init__(self, attempt: _Optional[_Union[Attempt, _Mapping]] = ..., namespace: _Optional[str] = ..., pod_name: _Optional[str] = ..., state: _Optional[_Union[DelegateState, str]] = ..., node: _Optional[str] = ..., status: _Optional[bytes] = ..., rejected: _Optional[bool] = ..., deleting: _Optional[bool] = ..., unsettled: _Optional[bool] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., interrupted: _Optional[bool] = ...) -> None: ...
+    handover: str
+    def __init__(self, attempt: _Optional[_Union[Attempt, _Mapping]] = ..., namespace: _Optional[str] = ..., pod_name: _Optional[str] = ..., state: _Optional[_Union[DelegateState, str]] = ..., node: _Optional[str] = ..., status: _Optional[bytes] = ..., never_ran: _Optional[bool] = ..., deleting: _Optional[bool] = ..., unsettled: _Optional[bool] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., interrupted: _Optional[bool] = ..., handover: _Optional[str] = ...) -> None: ...
 
 class Capacity(_message.Message):
     __slots__ = ("nodes", "allocatable", "free")

@@ -31,6 +31,9 @@ spec:
                 pattern: ^\s*(?:[0-9]+(?:\.[0-9]+)?\s*|(?:([0-9]+(?:\.[0-9]+)?)\s*([mM][sS]|[hHmMsS])\s*)+)$
                 x-kubernetes-int-or-string: true
                 description: How long a node is held for this source's verdict, such as 30s.
+              alwaysHandover:
+                description: Leave the choice of node to this cluster's own scheduler.
+                type: boolean
               namespaces:
                 description: "Where the source may place pods: names, or patterns with *. No pattern covers kube-* or the candidate's own namespace."
                 items:

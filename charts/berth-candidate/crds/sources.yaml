@@ -31,4 +31,7 @@ spec:
                 pattern: ^\s*(?:[0-9]+(?:\.[0-9]+)?\s*|(?:([0-9]+(?:\.[0-9]+)?)\s*([mM][sS]|[hHmMsS])\s*)+)$
                 x-kubernetes-int-or-string: true
                 description: How long a node is held for this source's verdict, such as 30s.
+              alwaysHandover:
+                description: Leave the choice of node to this cluster's own scheduler.
+                type: boolean
             type: object

@@ -40,3 +40,13 @@ rules:
   - apiGroups: [berth.dev]
     resources: [anchors]
     verbs: [list, watch, create]
+  # What the filters and scores read besides.
+  - apiGroups: [""]
+    resources: [namespaces, services, persistentvolumeclaims, persistentvolumes]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, volumeattachments]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates]
+    verbs: [list, watch]

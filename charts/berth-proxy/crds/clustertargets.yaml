@@ -57,6 +57,9 @@ spec:
                 pattern: ^\s*(?:[0-9]+(?:\.[0-9]+)?\s*|(?:([0-9]+(?:\.[0-9]+)?)\s*([mM][sS]|[hHmMsS])\s*)+)$
                 x-kubernetes-int-or-string: true
                 description: How long the proxy waits for this target's answer, such as 30s.
+              scaleUp:
+                description: Hand over pods that fit nowhere, for this cluster's autoscaler to see.
+                type: boolean
             required:
             - endpoint
             - credentialsSecret

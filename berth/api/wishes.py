@@ -13,7 +13,7 @@ from berth.settings.waits import Wait, wait_from
 T = TypeVar("T")
 
 MAX_LENGTH = 16384
-_READ = (names.TARGETS, names.FILTER_WAIT, names.PRE_BIND_WAIT)
+_READ = (names.TARGETS, names.HANDOVER, names.FILTER_WAIT, names.PRE_BIND_WAIT)
 _ADMIRALTY = "multicluster.admiralty.io/"
 _NO_WISH = {
     names.ELECT,
@@ -25,8 +25,7 @@ _NO_WISH = {
 }
 # To ignore one of these could put the pod where its owner has said that it must not go.
 _UNSUPPORTED = {
-    f"{names.GROUP}/{name}"
-    for name in ("gang", "gang-size", "handover", "policy", "prefer", "target-selector")
+    f"{names.GROUP}/{name}" for name in ("gang", "gang-size", "policy", "prefer", "target-selector")
 }
 
 
@@ -34,6 +33,8 @@ class Wishes(NamedTuple):
     targets: frozenset[str] | None = None
     filter_wait: Wait | None = None
     pre_bind_wait: Wait | None = None
+    # The target's scheduler that is to place the pod.
+    handover: str | None = None
 
 
 class _BadAnnotationError(Exception):
@@ -58,6 +59,7 @@ def read_wishes(annotations: Mapping[str, str]) -> Wishes | Refusal:
             _read(given, names.TARGETS, _target_names),
             wait_from(_read(given, names.FILTER_WAIT, parse_duration), origin),
             wait_from(_read(given, names.PRE_BIND_WAIT, parse_duration), origin),
+            _read(given, names.HANDOVER, _scheduler_name) or None,
         )
     except _BadAnnotationError as error:
         return Refusal(f"annotation {error}")
@@ -93,3 +95,16 @@ def _target_names(text: str) -> frozenset[str]:
         if not re.match(names.DNS_LABEL, name):
             raise ValueError(f"{name[:80]!r} is not a target's name; list them as a,b")
     return frozenset(listed)
+
+
+def _scheduler_name(text: str) -> str:
+    name = text.strip().lower()
+    if name in ("false", "no", "off", "0"):
+        return ""
+    if name in ("", "true", "yes", "on", "1"):
+        return names.DEFAULT_SCHEDULER
+    if not all(re.match(names.DNS_LABEL, part) for part in name.split(".")):
+        raise ValueError(f"{name[:80]!r} is neither true, false nor a scheduler's name")
+    if name == names.PROXY_SCHEDULER:
+        raise ValueError("a delegate cannot be sent on to another cluster")
+    return name
