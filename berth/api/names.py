@@ -28,6 +28,7 @@ SOURCE_NAME = f"{GROUP}/source-name"
 LINK = f"{GROUP}/link"
 ATTEMPT = f"{GROUP}/attempt"
 HANDOVER_REASON = f"{GROUP}/handover-reason"
+PINNED_TO = f"{GROUP}/pinned-to"
 TEMPLATE = f"{GROUP}/template"
 HISTORY_FINALIZER = f"{GROUP}/history"
 

@@ -59,6 +59,9 @@ class Handover(NamedTuple):
     prospect: Prospect = Prospect.MAY_FIT
     # From PostFilter: the node to charge meanwhile.
     row: int | None = None
+    # From Filter: that scheduler may use the reserved node alone. If it refuses the node, the
+    # delegate is withdrawn, and the pod's next one is not pinned.
+    pinned: bool = False
 
 
 class Skip(enum.Enum):

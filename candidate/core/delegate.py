@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import msgspec
 
-from berth.api.names import HANDOVER_REASON, HISTORY_FINALIZER, TEMPLATE
+from berth.api.names import HANDOVER_REASON, HISTORY_FINALIZER, PINNED_TO, TEMPLATE
 from berth.framework.verdicts import Refusal
 from berth.kube.calls import STRATEGIC_PATCH, Request, delete, patch
-from berth.kube.objects import Meta, Pod, PodStatus
+from berth.kube.objects import Meta, Pod, PodStatus, find_condition
 from berth.link.refusals import to_wire
 from berth.link.v1 import link_pb2 as wire
 from candidate.core.manifest import Identity
@@ -58,6 +58,9 @@ class Delegate:
         self.never_ran |= meta.deletion_timestamp is not None and not pod.spec.node_name
         self.handover = meta.annotations.get(HANDOVER_REASON, self.handover)
         self.template_digest = self.template_digest or meta.annotations.get(TEMPLATE, "")
+        if PINNED_TO in meta.annotations and not status.nominated_node_name:
+            verdict = find_condition(status.conditions, "PodScheduled")
+            self.withdrawal_wanted |= verdict.get("reason") == "Unschedulable"
         self.untouched = status.phase == "Pending" and not status.admitted
         self.interrupted |= meta.deletion_timestamp is not None and not status.finished
         news = not old or status != self.status or meta.deletion_timestamp != old.deletion_timestamp

@@ -1,6 +1,6 @@
 """Finds an admitted pod's best node, or hands it over, or gives the reasons for neither."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -76,7 +76,7 @@ class Fitter:
         return self._snapshot.room_for(admitted.occupant, outlook.feasible)
 
     def reserve(
-        self, identity: Identity, admitted: Admitted, terms: Terms, avoid: Iterable[str]
+        self, identity: Identity, admitted: Admitted, terms: Terms, avoid: Sequence[str]
     ) -> Reserved | NoPlace:
         outlook = self.judge(admitted, terms)
         if isinstance(outlook, NoPlace):
@@ -94,6 +94,7 @@ class Fitter:
             reserved.take_node(handover.row)
         if handover:
             reserved.handover, reserved.prospect = handover.reason, handover.prospect
+            reserved.pinned = handover.pinned and not avoid
             self._handovers.set(admitted.digest, identity, True)
         return reserved
 

@@ -14,7 +14,7 @@ from berth.kube.objects import Pod, decode_pod, find_condition
 from berth.link.v1 import link_pb2 as wire
 from candidate.core.admission import Admission, api_refusal
 from candidate.core.delegate import Delegate, absence
-from candidate.core.manifest import Identity, LinkId, delegate_manifest, identify
+from candidate.core.manifest import Identity, LinkId, delegate_manifest, identify, pin
 from candidate.core.reserved import Handovers, Reserved
 from candidate.core.session import Session
 from candidate.core.snapshot import Snapshot
@@ -61,6 +61,8 @@ class Ledger:
         if reserved.handover:
             marks = {names.HANDOVER_REASON: reserved.handover, names.TEMPLATE: admitted.digest}
             cycle.manifest["metadata"]["annotations"] |= marks
+        if reserved.pinned:
+            pin(cycle.manifest, cycle.place)
         request = admitted.profile.pre_bind(cycle) or admitted.profile.bind(cycle)
         if isinstance(request, Refusal):
             return self._never_created(delegate, replace(request, retry=Retry.POD_LATER))

@@ -7,7 +7,7 @@ import msgspec
 
 from berth.api import names
 from berth.kube.calls import resource_path
-from berth.kube.objects import Json, Meta
+from berth.kube.objects import REQUIRED, Json, Meta
 
 
 class LinkId(NamedTuple):
@@ -83,6 +83,18 @@ def delegate_manifest(offered: Offered, identity: Identity, node: str, anchor_ui
         },
         "spec": {"hostname": hostname} | offered.spec | {"nodeName": node},
     }
+
+
+def pin(manifest: Json, node: str) -> None:
+    """Leaves the target's scheduler this one node, which also spares it from trying others."""
+    here = {"key": "metadata.name", "operator": "In", "values": [node]}
+    affinity = manifest["spec"].get("affinity") or {}
+    nodes = affinity.get("nodeAffinity") or {}
+    terms = (nodes.get(REQUIRED) or {}).get("nodeSelectorTerms") or [{}]
+    pinned = [term | {"matchFields": [*(term.get("matchFields") or ()), here]} for term in terms]
+    nodes = nodes | {REQUIRED: {"nodeSelectorTerms": pinned}}
+    manifest["spec"]["affinity"] = affinity | {"nodeAffinity": nodes}
+    manifest["metadata"]["annotations"][names.PINNED_TO] = node
 
 
 def _without_own_marks(annotations: dict[str, str]) -> dict[str, str]:

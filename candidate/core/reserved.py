@@ -44,6 +44,7 @@ class Reserved:
     score: float = 0.0
     # Why the target's own scheduler is to place it.
     handover: str = ""
+    pinned: bool = False
     prospect: Prospect = Prospect.FITS
 
     def take_node(self, row: int, *, tentative: bool = True) -> None:

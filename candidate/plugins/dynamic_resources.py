@@ -1,6 +1,6 @@
 """Dynamic resource allocation: which nodes have the devices that a pod claims.
 
-The plugin judges and reserves, but leaves the allocation itself to the target's scheduler, steered
+The plugin judges and reserves, but leaves the allocation itself to the target's scheduler, pinned
 to the reserved node. Two allocators that cannot see each other could give one device to two pods.
 """
 
@@ -18,7 +18,7 @@ from berth.framework.plugin import Cycle, Handle, Plugin
 from berth.framework.selection import node_selector, select_nodes
 from berth.framework.verdicts import SKIP, Handover, Mask, Prospect, Refusal, Skip, Veto
 from berth.kube.device_selectors import BeyondJudgingError, device_selector
-from berth.kube.objects import PREFERRED, Json, Pod
+from berth.kube.objects import Json, Pod
 from berth.settings.config import Section
 
 # The CEL expressions that a device must all satisfy.
@@ -69,7 +69,7 @@ class DynamicResources(Plugin[NodeLister]):
             verdicts += self._judge_allocated(pod)
             if demand := self._demand(pod):
                 verdicts.append(Veto("cannot allocate all claims", self._short_of(demand)))
-            verdicts.append(Handover("only that may allocate devices", Prospect.FITS))
+            verdicts.append(Handover("only that may allocate devices", Prospect.FITS, pinned=True))
         except BeyondJudgingError as error:
             verdicts.append(Handover(f"Berth does not judge {error}"))
         except _MissingError as error:
@@ -92,23 +92,9 @@ class DynamicResources(Plugin[NodeLister]):
             fitting = [i for i in available if matches[selectors][i] and i not in taken]
             taken += fitting[: demand[selectors]]
         self._dra.assume(cycle, (self._devices[i].id for i in taken))
-        cycle.notes[self.name] = True
 
     def unreserve(self, cycle: Cycle) -> None:
         self._dra.forget(cycle)
-
-    def pre_bind(self, cycle: Cycle) -> None:
-        if cycle.notes.get(self.name):
-            here = {"key": "metadata.name", "operator": "In", "values": [cycle.place]}
-            affinity = cycle.manifest["spec"].get("affinity") or {}
-            nodes = affinity.get("nodeAffinity") or {}
-            steered = [
-                *(nodes.get(PREFERRED) or ()),
-                {"weight": 100, "preference": {"matchFields": [here]}},
-            ]
-            cycle.manifest["spec"]["affinity"] = affinity | {
-                "nodeAffinity": nodes | {PREFERRED: steered}
-            }
 
     def _judge_allocated(self, pod: Pod) -> Iterator[Veto | Refusal]:
         """The claims that the pod names, and may share with others."""

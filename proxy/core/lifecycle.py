@@ -326,7 +326,7 @@ class Lifecycle:
         if delegate.node:
             rejection = f"{claim.target}/{delegate.node}: {delegate.status.message}"
             self._warn(tracked, "DelegateRejected", rejection)
-            applicant.avoid_nodes = (*applicant.avoid_nodes, delegate.node)[-_AVOIDED_NODES:]
+        applicant.avoid_nodes = (*applicant.avoid_nodes, delegate.node)[-_AVOIDED_NODES:]
         tracked.rejections += 1
         self._pause(tracked, backoff(tracked.rejections, first=0.1))
 

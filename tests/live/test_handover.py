@@ -279,3 +279,27 @@ def test_each_device_goes_to_one_pod(sandbox):
         sandbox.in_phase("odd", "Running")
         assert "does not judge the device selector" in handover_reason(sandbox, "odd")
         assert len(allocated()) == len(set(allocated())) == 7
+
+
+def test_pod_whose_reserved_device_is_taken_by_a_local_pod_gets_another(sandbox):
+    target = sandbox.targets[0]
+    history = target.history()
+    with ExitStack() as stack:
+        for manifest in device_objects(
+            target.namespace, {"node-1": ["large"], "node-2": ["large"]}
+        ):
+            stack.enter_context(target.having(manifest))
+        with sandbox.killed("scheduler-target-1"):
+            sandbox.source.create(pod_json(annotations=ONLY_FIRST, **wanting_devices("any")))
+            reserved = sandbox.delegate("pod")[1]["metadata"]["annotations"][names.PINNED_TO]
+            first = resource("scheduling.k8s.io/v1", "PriorityClass", "first", value=1)
+            stack.enter_context(target.having(first))
+            local = {"schedulerName": "default-scheduler", "priorityClassName": "first"}
+            there = {"nodeSelector": {"kubernetes.io/hostname": reserved}}
+            time.sleep(0.2)
+            target.create(pod_json("local", **local | there | wanting_devices("any")))
+            eventually(lambda: target.get("pods/local")["status"].get("resourceClaimStatuses"))
+        sandbox.in_phase("pod", "Running")
+        assert target.get("pods/local")["spec"]["nodeName"] == reserved
+        assert sandbox.delegate("pod")[1]["spec"]["nodeName"] != reserved
+        assert count(history, "ADDED") == 3
