@@ -37,6 +37,9 @@ def describe_invalid(error: "ValidationError", parent: str = "") -> str:
             "extra_forbidden": "unknown field",
             "missing": "is required",
             "model_type": "must be a mapping",
+            "tuple_type": "must be a list",
+            "string_pattern_mismatch": f"{str(detail['input'])[:80]!r} is not a valid name",
+            "literal_error": f"must be {detail.get('ctx', {}).get('expected')}",
         }.get(detail["type"], detail["msg"].removeprefix("Value error, "))
         problems.append(f"{(parent + path).lstrip('.') or 'the document'}: {cause}")
     return "; ".join(problems)

@@ -16,12 +16,15 @@ from berth.kube.watch import Watch, start_watch
 from berth.link.v1 import link_pb2 as wire
 from berth.link.version import PROTOCOL_VERSION
 from berth.settings.waits import FILTER_WAIT_VARIABLE, daemon_wait
+from proxy.core.fleet import CONNECTING
 from proxy.core.pods import SourcePod
 from proxy.core.scheduler import ProxyScheduler, Settings
 from proxy.keeper import Keeper
 from proxy.plugins import REGISTRY
 
 log = logging.getLogger(__name__)
+
+_FIRST_DIAL_SECONDS = 2.0
 
 
 def load_settings(
@@ -48,6 +51,7 @@ async def run(settings: Settings, kubeconfig: Path | None) -> None:
         api = Dispatcher(client)
         tasks.create_task(api.run())
         core = ProxyScheduler(settings, LoopClock(), api)
+        core.offering.set_paused(True)
         for name, wait in settings.filter_waits.items():
             pods = Watch(
                 client,
@@ -60,3 +64,9 @@ async def run(settings: Settings, kubeconfig: Path | None) -> None:
             await start_watch(tasks, pods)
             log.info("scheduling for %s; filter wait %s", name, wait)
         await Keeper(client, core, hello, settings.namespace, tasks).start()
+        # Or the first target to connect would get every pod that is waiting.
+        deadline = time.monotonic() + _FIRST_DIAL_SECONDS
+        for target in core.fleet.targets:
+            while target.problem == CONNECTING and time.monotonic() < deadline:  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
+        core.offering.set_paused(False)

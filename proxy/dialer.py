@@ -15,7 +15,7 @@ from berth.kube.retry import persistently
 from berth.link import transport
 from berth.link.transport import Outbox, OutboxFullError
 from berth.link.v1 import link_pb2 as wire
-from proxy.core.fleet import Link, Target
+from proxy.core.fleet import CONNECTING, Link, Target
 from proxy.core.scheduler import ProxyScheduler
 
 _INVENTORY_SECONDS = 60.0
@@ -44,7 +44,7 @@ class Dialer:
                 await persistently(f"the link to {self.target.key}", LinkError)(self._try_link)
                 await asyncio.sleep(0.1)
         finally:
-            self.scheduler.link_failed(self.target, "connecting")
+            self.scheduler.link_failed(self.target, CONNECTING)
 
     async def _try_link(self) -> None:
         """Returns if a link was open and ended, so that the next try starts without backoff."""

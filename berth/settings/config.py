@@ -6,7 +6,14 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
-from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
@@ -137,9 +144,12 @@ def load_configuration(file: Path | None) -> Configuration:
     if file is not None:
         document = _read_document(file)
     try:
-        return Configuration.model_validate(document)
+        configuration = Configuration.model_validate(document)
     except ValidationError as error:
         raise UserError(f"{file}: {describe_invalid(error)}") from None
+    if configuration.pod_max_backoff_seconds < configuration.pod_initial_backoff_seconds:
+        raise UserError(f"{file}: podMaxBackoffSeconds: must be at least podInitialBackoffSeconds")
+    return configuration
 
 
 def _read_document(file: Path) -> object:

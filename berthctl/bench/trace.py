@@ -44,6 +44,8 @@ class _Row:
         name = self.text(column).lower()
         if not re.match(DNS_LABEL, name):
             raise ValueError(f"{column}: {name[:80]!r} is not a valid name")
+        if name in ("total", "totals", "sum"):
+            raise ValueError(f"{column}: this looks like a row of totals; remove or rename it")
         if name in self.names_seen:
             raise ValueError(f"{column}: {name} is given twice")
         self.names_seen.add(name)

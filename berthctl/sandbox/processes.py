@@ -104,7 +104,9 @@ class Folder:
     def check_alive(self, name: str) -> None:
         if not self.process(name):
             last = self.log(name).read_text(errors="replace").strip().splitlines()[-1:]
-            raise UserError(f"{name} ended: {''.join(last)} (see {self.log(name)})")
+            raise UserError(
+                f"{name} ended: {''.join(last).removeprefix('error: ')} (see {self.log(name)})"
+            )
 
     def kill(self, *names: str) -> None:
         """Nothing in a sandbox needs a graceful end, and this also ends paused processes."""

@@ -13,6 +13,7 @@ from berth.kube.objects import Object
 from berth.link.v1 import link_pb2 as wire
 from berth.settings.waits import Wait, wait_from
 
+CONNECTING = "connecting"
 _NODE_PREFIX = "berth-"
 
 
@@ -50,7 +51,7 @@ class Target:
     deleted: bool = False
 
     link: Link | None = None
-    link_problem: str = "connecting"
+    link_problem: str = CONNECTING
     capacity: wire.Capacity | None = None
     node_problem: str = "its virtual node is being created"
     cordoned: bool = False

@@ -62,6 +62,7 @@ class Offering:
         self._in_flight: set[Applicant] = set()
         self._lingering: dict[Group, dict[Applicant, None]] = {}
         self._turns = itertools.count(1)
+        self._paused = False
         fleet.on_change = Debounced(clock, self._wake_all).trigger
         fleet.on_new_terms = self._forget_refusals
         clock.after(SWEEP_SECONDS, self._sweep)
@@ -69,6 +70,11 @@ class Offering:
     @property
     def in_flight(self) -> int:
         return len(self._in_flight)
+
+    def set_paused(self, paused: bool) -> None:
+        """While paused, pods are queued and not offered."""
+        self._paused = paused
+        self._start_soon.trigger()
 
     def submit(self, applicant: Applicant, pod: SourcePod) -> None:
         """Queues the pod. If it is queued already, it starts over only if it was edited."""
@@ -164,7 +170,7 @@ class Offering:
 
     def _start_rounds(self) -> None:
         for _ in range(_STARTS_PER_TURN):
-            if not self._queue.has_active or len(self._in_flight) >= MAX_IN_FLIGHT:
+            if self._paused or not self._queue.has_active or len(self._in_flight) >= MAX_IN_FLIGHT:
                 return
             applicant = self._queue.pop()
             pod, group = applicant.pod, applicant.group

@@ -46,13 +46,13 @@ class ProxyScheduler:
             profiles[plan.name] = ProxyProfile(
                 plan.build(handle), wait, args.grace_duration_seconds
             )
-        self._offering = Offering(clock, self.fleet, profiles, settings.backoff_range)
+        self.offering = Offering(clock, self.fleet, profiles, settings.backoff_range)
         backlog.busy = lambda: self.pods_in_hand() > _QUIET_PODS
-        self.pods = Lifecycle(clock, api, backlog, self.fleet, self._offering, profiles)
+        self.pods = Lifecycle(clock, api, backlog, self.fleet, self.offering, profiles)
         self._strays = Strays(clock, api)
 
     def pods_in_hand(self) -> int:
-        return self._offering.in_flight
+        return self.offering.in_flight
 
     def link_opened(self, target: Target, link: Link, inventory: list[wire.Report]) -> None:
         target.link = link
@@ -66,15 +66,15 @@ class ProxyScheduler:
             target.link_problem = problem
             self.fleet.on_change()
         if was_open:
-            self._offering.link_lost(target)
+            self.offering.link_lost(target)
             self.pods.link_lost(target)
 
     def receive(self, target: Target, message: wire.CandidateMessage) -> None:
         match message.WhichOneof("kind"):
             case "answer":
-                self._offering.answered(target, message.answer)
+                self.offering.answered(target, message.answer)
             case "room":
-                self._offering.room(target, message.room)
+                self.offering.room(target, message.room)
             case "report":
                 if not self.pods.reported(target, message.report):
                     self._strays.check(target, message.report)

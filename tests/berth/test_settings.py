@@ -88,7 +88,15 @@ BAD = {
     "syntax": (HEAD + "profiles: [\n", "line 4"),
     "repeated key": (SEVEN + "      filterWaitDurationSeconds: 8\n", "line 8: found duplicate key"),
     "not a mapping": ("- 1\n", "the document: must be a mapping"),
-    "wrong kind": (HEAD.replace("KubeS", "S"), "kind: Input should be"),
+    "wrong kind": (HEAD.replace("KubeS", "S"), "kind: must be 'KubeSchedulerConfiguration'"),
+    "backoff above its limit": (
+        HEAD + "podInitialBackoffSeconds: 20\n",
+        "must be at least podInitial",
+    ),
+    "bad name": (
+        HEAD + "profiles: [{schedulerName: A b}]\n",
+        "schedulerName: 'A b' is not a valid name",
+    ),
     "bad wait": (
         ARGS + "filterWaitDurationSeconds: -1\n",
         "profiles[0].pluginConfig[0].args.filterWaitDurationSeconds: '-1' is not a duration",

@@ -47,6 +47,7 @@ BAD = {
     "line 3: has 7 cells under 6 columns": PODS.replace("3500", "3,500"),
     "line 3: name: p is given twice": PODS.replace("\nq", "\np"),
     "no header line names each of": PODS.replace("num_gpu", "gpus"),
+    "line 4: name: this looks like a row of totals": PODS + "Total,4500,2048,2,,\n",
     "has no rows": PODS.splitlines()[0],
 }
 

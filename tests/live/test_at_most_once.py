@@ -136,3 +136,11 @@ def test_api_server_restart_is_ridden_out(sandbox):
         source.delete("pods/before")
     sandbox.in_phase("during", "Running", 60)
     eventually(lambda: not source.get("pods/before"), 60)
+
+
+def test_pods_that_waited_for_the_proxy_are_offered_to_all_targets(sandbox):
+    with sandbox.killed("proxy"):
+        for number in range(60):
+            sandbox.source.create(pod_json(f"pod-{number}"))
+    eventually(lambda: len(sandbox.delegates()) == 60)
+    assert min(len(target.pods()) for target in sandbox.targets) >= 15
