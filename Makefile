@@ -28,6 +28,7 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy examples/berth-example-plugins
 	$(BIN)/lint-imports
 	"$$($(BIN)/python -m berthctl.sandbox.programs buf)" lint protos
 

@@ -1,7 +1,7 @@
-"""Carries out each pod's next step, one write at a time (steps 5 to 8)."""
+"""Carries out each pod's next step (steps 5 to 8)."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -9,7 +9,7 @@ from berth.backlog import Backlog
 from berth.clock import Clock, backoff, timestamp
 from berth.framework.plugin import Cycle, Template
 from berth.framework.verdicts import Refusal, Retry
-from berth.kube.calls import Api, Reply, Request
+from berth.kube.calls import Api, Reply
 from berth.kube.events import EventRecorder
 from berth.kube.objects import PodStatus
 from berth.link.v1 import link_pb2 as wire
@@ -21,12 +21,12 @@ from proxy.core.pods import Choice, SourcePod
 from proxy.core.rounds import Pick
 from proxy.core.steps import Delegate, Step, next_step
 from proxy.core.tracking import Roster, Told, Tracked
+from proxy.core.writer import Writer
 
 log = logging.getLogger(__name__)
 
 # A target that has not answered a Commit or an Inquiry by then is asked again.
 ASK_AGAIN_SECONDS = 45.0
-_OUTDATED_SECONDS = 10.0
 _AVOIDED_NODES = 16
 
 
@@ -42,7 +42,7 @@ class Lifecycle:
     ) -> None:
         self.roster = Roster()
         self._clock = clock
-        self._api = api
+        self._writer = Writer(clock, api, self._advance)
         self._backlog = backlog
         self._fleet = fleet
         self._offering = offering
@@ -136,7 +136,7 @@ class Lifecycle:
             case Step.MIRROR:
                 self._mirror(tracked, idle)
             case Step.UNPLACE:
-                self._write(tracked, writes.mark_placed(pod, ""))
+                self._writer.write(tracked, writes.mark_placed(pod, ""))
             case Step.DELETE_DELEGATE:
                 if self._delete_delegate(tracked):
                     self._advance(tracked)
@@ -148,9 +148,9 @@ class Lifecycle:
                     tracked, mirror.ended(pod, tracked.delegate, target, self._now())
                 )
             case Step.DROP_FINALIZER:
-                self._write(tracked, writes.drop_finalizer(pod))
+                self._writer.write(tracked, writes.drop_finalizer(pod))
             case Step.FINISH_DELETION:
-                self._write(tracked, writes.finish_deletion(pod))
+                self._writer.write(tracked, writes.finish_deletion(pod))
 
     def _schedule(self, tracked: Tracked, idle: bool) -> None:
         pod, applicant = tracked.pod, tracked.applicant
@@ -159,7 +159,9 @@ class Lifecycle:
         self._offering.submit(applicant, pod)
         if applicant.pick and applicant.pick.approved:
             choice, request = writes.record(pod, applicant.pick)
-            self._write(tracked, request, partial(self._recorded, tracked, applicant.pick, choice))
+            self._writer.write(
+                tracked, request, partial(self._recorded, tracked, applicant.pick, choice)
+            )
         elif applicant.message:
             self._explain(tracked, applicant.message, idle)
 
@@ -197,7 +199,7 @@ class Lifecycle:
             if not idle:
                 return self._when_idle(tracked)
             self._warn(tracked, "HandedOver" if claimed else "FailedScheduling", message)
-            self._write(tracked, request)
+            self._writer.write(tracked, request)
 
     def _recorded(self, tracked: Tracked, pick: Pick, choice: Choice, reply: Reply) -> None:
         if reply.code in (404, 409):
@@ -252,14 +254,14 @@ class Lifecycle:
             if isinstance(verdict, Refusal):
                 self._warn(tracked, "FailedBinding", verdict.reason)
                 tracked.failures += 1
-                return self._pause(tracked, backoff(tracked.failures))
+                return self._writer.pause(tracked, backoff(tracked.failures))
             request = verdict
 
         def done(reply: Reply) -> None:
             if reply.ok:
                 self._events(pod).record(pod.metadata, "Scheduled", f"Placed on {placed_on}")
 
-        self._write(tracked, request, done)
+        self._writer.write(tracked, request, done)
 
     def _mirror(self, tracked: Tracked, idle: bool) -> None:
         pod, claim, delegate = tracked.pod, tracked.claim, tracked.delegate
@@ -284,7 +286,7 @@ class Lifecycle:
                 bare = mirror.phase_only(tracked.pod.view.status, delegate.status)
                 tracked.delegate = replace(delegate, status=bare)
 
-        self._write(tracked, writes.status(tracked.pod, status), done)
+        self._writer.write(tracked, writes.status(tracked.pod, status), done)
 
     def _settle(self, tracked: Tracked, idle: bool) -> None:
         pod, delegate = tracked.pod, tracked.delegate
@@ -328,7 +330,7 @@ class Lifecycle:
             self._warn(tracked, "DelegateRejected", rejection)
         applicant.avoid_nodes = (*applicant.avoid_nodes, delegate.node)[-_AVOIDED_NODES:]
         tracked.rejections += 1
-        self._pause(tracked, backoff(tracked.rejections, first=0.1))
+        self._writer.pause(tracked, backoff(tracked.rejections, first=0.1))
 
     def _clear_away(self, tracked: Tracked) -> None:
         """The pod is gone. It is kept in mind until its delegate is, or the link drops."""
@@ -340,48 +342,6 @@ class Lifecycle:
             self.roster.drop(tracked)
         elif not delegate:
             self._ask(tracked)
-
-    def _write(
-        self, tracked: Tracked, request: Request, then: Callable[[Reply], None] | None = None
-    ) -> None:
-        version = tracked.pod.metadata.version
-
-        def done(reply: Reply) -> None:
-            tracked.busy = False
-            if reply.ok and request.method == "PATCH":
-                tracked.take(SourcePod.parse(reply.body))
-            elif reply.ok or reply.code in (404, 409):
-                # The pod has changed, and the reply does not say how.
-                tracked.outdated = version
-            if then:
-                then(reply)
-            if reply.code in (404, 409):
-                self._clock.after(
-                    _OUTDATED_SECONDS, partial(self._doubt_outdated, tracked, version)
-                )
-            if reply.ok or reply.code in (404, 409):
-                tracked.failures = 0
-                return self._advance(tracked)
-            log.warning("%s %s: %s", request.method, request.path, reply.message)
-            tracked.failures += 1
-            self._pause(tracked, backoff(tracked.failures, first=0.25))
-
-        tracked.busy = True
-        self._api.submit(request, done)
-
-    def _doubt_outdated(self, tracked: Tracked, version: int) -> None:
-        """A webhook can answer with those codes too, and then no new version comes."""
-        if tracked.outdated == version == tracked.pod.metadata.version:
-            tracked.outdated = -1
-            self._advance(tracked)
-
-    def _pause(self, tracked: Tracked, seconds: float) -> None:
-        def resume() -> None:
-            tracked.busy = False
-            self._advance(tracked)
-
-        tracked.busy = True
-        self._clock.after(seconds, resume)
 
     def _when_idle(self, tracked: Tracked) -> None:
         self._backlog.add(tracked, partial(self._advance, tracked, True))

@@ -212,3 +212,14 @@ def test_arrays_agree_with_judging_each_node_alone(changes, incoming, expression
         }
         assert bench.offer(**incoming).reservation.node in (fitting or {""})
         bench.send(release={"pod_uid": "pod", "number": 1})
+
+
+@pytest.mark.parametrize(("percentage", "offers_until_the_best"), [("", 1), ("10", 3)])
+def test_a_sample_of_nodes_moves_on_with_each_pod(tmp_path, percentage, offers_until_the_best):
+    config = tmp_path / "config.yaml"
+    head = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
+    config.write_text(f"{head}percentageOfNodesToScore: {percentage}")
+    nodes = [node(f"n{n}", room={"cpu": "64" if n == 250 else "4"}) for n in range(300)]
+    bench = Bench(nodes, config=config)
+    places = [bench.offer(f"pod-{n}", cpu=2).reservation.node for n in range(3)]
+    assert places.index("n250") + 1 == offers_until_the_best

@@ -62,3 +62,16 @@ def test_pages_resumes_and_relists(sandbox):
     asyncio.run(scenario())
     assert source.get("podtemplates/t0")
     sandbox.await_links()
+
+
+def test_optional_collection_that_is_not_served_counts_as_empty(sandbox):
+    async def scenario():
+        async with connect("test", sandbox.folder.kubeconfig, "source") as client:
+            seen, path = [], "/apis/resource.k8s.io/v9/deviceclasses"
+            watch = Watch(client, path, decode_object, seen.append, print, optional=True)
+            task = asyncio.create_task(watch.run())
+            await asyncio.wait_for(watch.synced.wait(), 10)
+            task.cancel()
+            return seen
+
+    assert asyncio.run(scenario()) == []
