@@ -4,13 +4,14 @@ from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from msgspec.structs import replace
 from pydantic import Field, model_validator
 
 from berth.framework.listers import Change, NodeLister
 from berth.framework.plugin import Cycle, Handle, Plugin
 from berth.framework.verdicts import Scores, Veto
 from berth.kube.footprint import Footprint, footprint
-from berth.kube.objects import Pod
+from berth.kube.objects import Pod, Resources
 from berth.settings.config import Percentage, Section
 
 
@@ -92,7 +93,12 @@ class NodeResourcesFit(Plugin[NodeLister]):
         self._shape = ratio.table() if ratio else None
 
     def pre_filter(self, pod: Pod) -> Footprint:
-        return footprint(pod)
+        whole = footprint(pod)
+        if not pod.spec.resources.requests:
+            return whole
+        # kube-scheduler 1.34 fits a pod's pod-level requests, but scores its containers' alone.
+        containers = replace(pod, spec=replace(pod.spec, resources=Resources()))
+        return whole._replace(scored=footprint(containers).scored)
 
     def filter(self, pod: Pod, state: Footprint) -> list[Veto]:
         return [

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from berth.framework.plugin import Cycle
 from berth.kube.footprint import footprint
 from berthctl.sandbox.pod_states import rejection
 from tests.support.builders import (
@@ -223,3 +224,14 @@ def test_a_sample_of_nodes_moves_on_with_each_pod(tmp_path, percentage, offers_u
     bench = Bench(nodes, config=config)
     places = [bench.offer(f"pod-{n}", cpu=2).reservation.node for n in range(3)]
     assert places.index("n250") + 1 == offers_until_the_best
+
+
+def test_pod_level_requests_count_for_the_fit_but_not_for_the_fit_score():
+    def score(**fields):
+        bench = Bench([node()])
+        ((profile, _),) = bench.core.profiles.values()
+        cycle = Cycle("uid", profile.prepare(pod(cpu=1, **fields)))
+        return profile.rank(cycle, bench.core.snapshot.present).raw["NodeResourcesFit"][0]
+
+    assert score(resources={"requests": {"cpu": "3"}}) == score()
+    assert Bench([node()]).offer(cpu=1, resources={"requests": {"cpu": "5"}}).HasField("refusal")
