@@ -163,7 +163,10 @@ class Profile:
         except Exception as error:
             return self._fault(plugin, "Score", error)
         if not np.isfinite(totals.max()):
-            return Refusal("a Score plugin gave a score that is no number", Retry.TEMPLATE_LATER)
+            scorers = [plugin for plugin in self.plugins["score"] if plugin.name in raw]
+            # Failing that, one of them made it in normalising.
+            culprit = next((p for p in scorers if not np.isfinite(raw[p.name]).all()), scorers[-1])
+            return self._fault(culprit, "Score", ValueError("a score is not a finite number"))
         return Ranking(totals, raw)
 
     def comparable_score(self, cycle: Cycle, ranking: Ranking, row: int) -> float | Refusal:

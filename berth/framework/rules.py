@@ -1,6 +1,7 @@
 """Base classes for a plugin that looks at one node or target at a time, with no numpy."""
 
 from collections.abc import Iterable
+from numbers import Real
 
 import numpy as np
 
@@ -35,7 +36,9 @@ class NodeRule(Plugin[NodeLister]):
     def score(self, cycle: Cycle, state: object) -> Scores:
         def compute() -> Scores:
             pod = cycle.template.pod
-            return np.array([self.score_node(pod, n) if n else 0 for n in self._nodes()], float)
+            return np.array(
+                [_checked(self.score_node(pod, n)) if n else 0 for n in self._nodes()], float
+            )
 
         return self.snapshot.memo((state, "score"), compute)
 
@@ -59,15 +62,24 @@ class TargetRule(Plugin[TargetLister]):
 
     def score(self, cycle: Cycle, state: object) -> Scores:
         pod = cycle.template.pod
-        return np.array([self.score_target(pod, t) for t in self.snapshot.targets], float)
+        return np.array([_checked(self.score_target(pod, t)) for t in self.snapshot.targets], float)
+
+
+def _checked(score: object) -> float:
+    if not (isinstance(score, Real) and 0 <= float(score) <= 100):
+        raise ValueError(f"a rule scores from 0 to 100, not {score!r}")
+    return float(score)
 
 
 def _vetoes(verdicts: Iterable[str | None]) -> list[Veto]:
     reasons = list(verdicts)
     vetoes: dict[str, Veto] = {}
     for row, reason in enumerate(reasons):
-        if reason:
+        if reason is not None:
+            # Or `return fits` would let a pod onto every node where it does not.
+            if not (isinstance(reason, str) and reason):
+                raise TypeError(f"a rule gives a reason or None, not {reason!r}")
             if reason not in vetoes:
-                vetoes[reason] = Veto(str(reason), np.zeros(len(reasons), bool))
+                vetoes[reason] = Veto(reason, np.zeros(len(reasons), bool))
             vetoes[reason].rows[row] = True
     return list(vetoes.values())

@@ -178,9 +178,10 @@ def _prospect(handover: Handover) -> Prospect:
 def _no_node(filtered: Filtered, present: Mask) -> Refusal:
     if not (nodes := int(present.sum())):
         return Refusal("the cluster has no nodes")
-    counts: dict[str, int] = {}
+    rows: dict[str, Mask] = {}
     for cause in filtered.causes(present):
-        counts[cause.reason] = counts.get(cause.reason, 0) + int(np.count_nonzero(cause.rows))
+        rows[cause.reason] = rows.get(cause.reason, cause.rows) | cause.rows
+    counts = {reason: int(np.count_nonzero(mask)) for reason, mask in rows.items()}
     commonest = dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:_MAX_CAUSES])
     causes = ", ".join(f"{commonest[reason]} {reason}" for reason in sorted(commonest))
     return Refusal(f"0/{nodes} nodes are available: {causes}", counts=commonest)

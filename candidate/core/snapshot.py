@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _MEMO_SIZE = 1024
+_MISSING: Any = object()
 
 
 class Charge(NamedTuple):
@@ -108,9 +109,8 @@ class Snapshot:
         return self._cordoned
 
     def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
-        try:
-            result: T = self._memo[key]
-        except KeyError:
+        result: T = self._memo.get(key, _MISSING)
+        if result is _MISSING:
             result = self._memo[key] = compute()
         return result
 

@@ -104,12 +104,14 @@ class InterPodAffinity(Plugin[NodeLister]):
             yield Veto(
                 "node(s) didn't match pod affinity rules", ~self._attracted(pod, state.attracting)
             )
+        shunned: Any = False
         for term in state.repelling:
-            rows = self._around(term, self._pods_of(term)) > 0
-            yield Veto("node(s) didn't match pod anti-affinity rules", rows, True)
+            shunned = shunned | (self._around(term, self._pods_of(term)) > 0)
+        if state.repelling:
+            yield Veto("node(s) didn't match pod anti-affinity rules", shunned, True)
         for term, holders in self._naming(pod, self._repelling):
             reason = "node(s) didn't satisfy existing pods anti-affinity rules"
-            yield Veto(reason, self._around(term, holders) > 0, True)
+            yield Veto(reason, np.greater(self._around(term, holders) > 0, shunned), True)
 
     def score(self, cycle: Cycle, state: _Terms) -> Scores | float:
         total: Any = 0.0

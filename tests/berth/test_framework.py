@@ -1,11 +1,14 @@
 """The extension points, through a plugin that has them all."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from berth.framework.assembly import Registry, plan_profiles
 from berth.framework.permits import WaitingRoom
 from berth.framework.plugin import Cycle, Handle, Plugin
+from berth.framework.rules import TargetRule
 from berth.framework.verdicts import SKIP, Hold, Refusal, Veto
 from berth.settings.config import CONFIG_VERSION, Configuration
 from tests.support.builders import pod
@@ -167,4 +170,15 @@ NONSENSE = {
 def test_nonsense_from_a_plugin_refuses_too(monkeypatch, name):
     point, result = NONSENSE[name]
     monkeypatch.setattr(Second, point, lambda *arguments: result)
-    assert "plugin" in attempt(build()).reason
+    assert attempt(build()).reason.startswith("plugin Second failed")
+
+
+@pytest.mark.parametrize("answer", [False, 420, "", -1])
+def test_simple_rule_may_not_give_an_ambiguous_answer(answer):
+    rule = TargetRule(None, Handle(SimpleNamespace(targets=["one"]), None, None, None))
+    rule.filter_target = lambda pod, target: answer
+    rule.score_target = lambda pod, target: None if answer is False else answer
+    with pytest.raises(TypeError, match="a reason or None"):
+        rule.filter(pod(), None)
+    with pytest.raises(ValueError, match="from 0 to 100"):
+        rule.score(Cycle("uid", SimpleNamespace(pod=pod())), None)

@@ -104,6 +104,12 @@ CASES = {
     "other address": (port(80, hostIP="127.0.0.2"), {}, port(80, hostIP="127.0.0.3"), FITS),
     "any address": (port(80, hostIP="127.0.0.2"), {}, port(80, hostIP="0.0.0.0"), PORTS),
     "shunned": ({"labels": {"app": "x"}}, ZONED, shunning(), SHUNNED),
+    "mutual dislike counts once": (
+        {"labels": {"app": "x"}} | shunning(),
+        ZONED,
+        {"labels": {"app": "x"}} | shunning(),
+        "node(s) didn't match pod anti-affinity rules",
+    ),
     "shuns another app": ({"labels": {"app": "y"}}, ZONED, shunning(), FITS),
     "shuns elsewhere": ({"labels": {"app": "x"}}, ZONED, shunning(namespaces=["other"]), FITS),
 }
