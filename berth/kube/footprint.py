@@ -26,9 +26,12 @@ def footprint(pod: Pod) -> Footprint:
     asked = {c.name: amounts(c.resources.requests) for c in spec.containers + spec.init_containers}
     if pod.status.container_statuses:
         _count_resize(pod, asked, {container.name for container in lasting})
-    scored = _total(pod, {name: _ASSUMED | requests for name, requests in asked.items()})
+    total = _total(pod, asked)
+    # With pod-level requests, only for what nothing in the pod asks for.
+    assumed = {r: n for r, n in _ASSUMED.items() if not (spec.resources.requests and r in total)}
+    scored = _total(pod, {name: assumed | requests for name, requests in asked.items()})
     return Footprint(
-        {resource: n for resource, n in _total(pod, asked).items() if n} | {"pods": 1},
+        {resource: n for resource, n in total.items() if n} | {"pods": 1},
         {resource: scored.get(resource, 0) for resource in _ASSUMED},
         tuple(port for container in lasting for port in container.ports if port.host_port),
     )

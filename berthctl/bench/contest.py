@@ -53,7 +53,8 @@ class Result:
     idle_p50_ms: float | None
     idle_p99_ms: float | None
     # In the targets, writes other than those to a winning delegate.
-    losing_writes: int
+    # None for DRA, where the winner's own controllers write claims too.
+    losing_writes: int | None
     processes: dict[str, Usage]
     audit: Audit
 
@@ -145,7 +146,7 @@ class _Trial:
             rate,
             p50,
             p99,
-            losing_writes,
+            losing_writes if contender == "berth" and load.rule != "dra" else None,
             usage,
             verdict,
         )

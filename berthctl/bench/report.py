@@ -28,7 +28,7 @@ def print_tables(load: Workload, results: Sequence[Result]) -> None:
         "Broken constraints": lambda r: str(r.audit.broken_constraints),
         "Waiting pods that would fit": lambda r: str(r.audit.waiting_pods_that_fit),
         "API writes in losing targets": lambda r: (
-            str(r.losing_writes) if r.contender == "berth" else "-"
+            "-" if r.losing_writes is None else str(r.losing_writes)
         ),
     }
     if gpus := sum(node.size.gpus for node in load.nodes):

@@ -68,3 +68,9 @@ def test_scores_assume_missing_requests_but_keep_zeros():
     counted = footprint(pod(containers=[container("a", {"cpu": "0"}), container("b")]))
     assert counted.requests == {"pods": 1}
     assert counted.scored == {"cpu": 100, "memory": 400 * 2**20}
+
+
+def test_with_pod_level_requests_only_what_nobody_asks_for_is_assumed():
+    containers = [container("a", {"memory": "1"}), container("b")]
+    counted = footprint(pod(containers=containers, resources={"requests": {"cpu": "2"}}))
+    assert counted.scored == {"cpu": 2000, "memory": 1}
