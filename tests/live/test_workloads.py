@@ -17,9 +17,12 @@ def job(name, run_for, exit_code=0, **spec):
 def test_deployment_rolls_out_scales_and_goes(sandbox):
     kubectl = sandbox.source.kubectl
     kubectl(
-        "apply", "-f-", stdin=workload("apps/v1", "Deployment", "web", pod_json(cpu=1), replicas=6)
+        "apply", "-f-", stdin=workload("apps/v1", "Deployment", "web", pod_json(cpu=1), replicas=1)
     )
-    kubectl("rollout", "status", "deployment/web", "--timeout=60s")
+    # One at a time. In a burst, reservations that will lose lower a target's score for a moment.
+    for replicas in range(1, 7):
+        kubectl("scale", "deployment/web", f"--replicas={replicas}")
+        kubectl("rollout", "status", "deployment/web", "--timeout=60s")
     assert [len(target.pods()) for target in sandbox.targets] == [3, 3]
     for target, delegate in sandbox.delegates():
         pod = sandbox.source.get(f"pods/{delegate['metadata']['annotations'][names.SOURCE_NAME]}")
