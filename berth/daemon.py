@@ -5,7 +5,7 @@ import gc
 import logging
 import signal
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,6 +16,7 @@ from berth.clock import Timer
 from berth.errors import UserError
 from berth.framework.assembly import ProfilePlan, Registry, plan_profiles
 from berth.settings.config import ConfigError, Configuration, load_configuration
+from berth.settings.waits import Wait, daemon_wait
 
 ClusterName = Annotated[str, typer.Option(envvar="CLUSTER_NAME", help="This cluster's name.")]
 ConfigFile = Annotated[
@@ -48,6 +49,16 @@ def load_profiles(file: Path | None, registry: Registry) -> tuple[Configuration,
         return configuration, plan_profiles(configuration, registry)
     except ConfigError as error:
         raise UserError(f"{file}: {error}") from None
+
+
+def profile_waits(
+    plans: Iterable[ProfilePlan],
+    environment: Mapping[str, str],
+    variable: str,
+    from_args: Callable[[Any], float | None],
+) -> dict[str, Wait]:
+    """By profile name. `from_args` picks the wait from a profile's args, by plugin name."""
+    return {plan.name: daemon_wait(environment, variable, from_args(plan.args)) for plan in plans}
 
 
 def run_daemon(main: Coroutine[Any, Any, None], *, verbose: bool = False) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import grpc
 
 from berth.api import kinds
-from berth.daemon import LoopClock, load_profiles
+from berth.daemon import LoopClock, load_profiles, profile_waits
 from berth.framework.listers import OBJECT_KINDS
 from berth.kube.calls import resource_path
 from berth.kube.client import ApiError, Client, connect
@@ -18,7 +18,7 @@ from berth.kube.dispatcher import Dispatcher
 from berth.kube.objects import decode_node, decode_object, decode_pod
 from berth.kube.retry import persistently
 from berth.kube.watch import Watch, start_watch
-from berth.settings.waits import PRE_BIND_WAIT_VARIABLE, daemon_wait
+from berth.settings.waits import PRE_BIND_WAIT_VARIABLE
 from candidate.anchor import keep_anchor
 from candidate.core.scheduler import CandidateScheduler, Settings
 from candidate.plugins import REGISTRY
@@ -29,11 +29,12 @@ def load_settings(
     cluster_name: str, namespace: str, config: Path | None, environment: Mapping[str, str]
 ) -> Settings:
     _, plans = load_profiles(config, REGISTRY)
-    waits = {}
-    for plan in plans:
-        args: Any = plan.args["Candidate"]
-        seconds = args.pre_bind_wait_duration_seconds
-        waits[plan.name] = daemon_wait(environment, PRE_BIND_WAIT_VARIABLE, seconds)
+    waits = profile_waits(
+        plans,
+        environment,
+        PRE_BIND_WAIT_VARIABLE,
+        lambda args: args["Candidate"].pre_bind_wait_duration_seconds,
+    )
     return Settings(cluster_name, namespace, plans, waits)
 
 

@@ -5,9 +5,8 @@ import logging
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from berth.daemon import LoopClock, load_profiles
+from berth.daemon import LoopClock, load_profiles, profile_waits
 from berth.kube.calls import resource_path
 from berth.kube.client import ApiError, connect
 from berth.kube.dispatcher import Dispatcher
@@ -15,7 +14,7 @@ from berth.kube.retry import persistently
 from berth.kube.watch import Watch, start_watch
 from berth.link.v1 import link_pb2 as wire
 from berth.link.version import PROTOCOL_VERSION
-from berth.settings.waits import FILTER_WAIT_VARIABLE, daemon_wait
+from berth.settings.waits import FILTER_WAIT_VARIABLE
 from proxy.core.fleet import CONNECTING
 from proxy.core.pods import SourcePod
 from proxy.core.scheduler import ProxyScheduler, Settings
@@ -31,11 +30,12 @@ def load_settings(
     cluster_name: str, namespace: str, config: Path | None, environment: Mapping[str, str]
 ) -> Settings:
     configuration, plans = load_profiles(config, REGISTRY)
-    waits = {}
-    for plan in plans:
-        args: Any = plan.args["Proxy"]
-        seconds = args.filter_wait_duration_seconds
-        waits[plan.name] = daemon_wait(environment, FILTER_WAIT_VARIABLE, seconds)
+    waits = profile_waits(
+        plans,
+        environment,
+        FILTER_WAIT_VARIABLE,
+        lambda args: args["Proxy"].filter_wait_duration_seconds,
+    )
     backoff = (configuration.pod_initial_backoff_seconds, configuration.pod_max_backoff_seconds)
     return Settings(cluster_name, namespace, plans, waits, backoff)
 

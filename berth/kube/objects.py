@@ -149,7 +149,6 @@ class PodSpec(Fields, frozen=True):
     priority: int = 0
     preemption_policy: str = "PreemptLowerPriority"
     restart_policy: str = "Always"
-    termination_grace_period_seconds: int | None = None
 
 
 class ContainerStatus(Fields, frozen=True):

@@ -53,9 +53,8 @@ class Lifecycle:
         tracked = self.roster.pods.get(pod.metadata.uid)
         if not tracked:
             tracked = self.roster.pods[pod.metadata.uid] = Tracked(pod, Applicant(pod))
-        elif pod.metadata.version <= tracked.pod.metadata.version:
+        elif not tracked.take(pod):
             return
-        tracked.pod = pod
         self._advance(tracked)
 
     def pod_removed(self, uid: str, last: SourcePod | None) -> None:
@@ -174,8 +173,7 @@ class Lifecycle:
             standing = handover.standing(
                 tracked, target, profile, self._clock, partial(self._advance, tracked)
             )
-        pick = applicant.pick
-        if bool(standing) == bool(pick and pick.committed):
+        if bool(standing) == applicant.committed:
             # Its first attempt is over, or its search for a better one is.
             self._offering.withdraw(applicant)
         if link and standing:
@@ -186,11 +184,7 @@ class Lifecycle:
                 # The pick is kept meanwhile, or one free place would draw out every stuck pod.
                 self._offering.land(applicant)
                 tracked.told.withdrawal = True
-                link.send(
-                    wire.ProxyMessage(
-                        withdrawal=wire.Attempt(pod_uid=tracked.uid, number=delegate.attempt)
-                    )
-                )
+                link.send(wire.ProxyMessage(withdrawal=tracked.attempt(delegate.attempt)))
         self._explain(tracked, handover.explain(claim.target, delegate, applicant.message), idle)
 
     def _explain(self, tracked: Tracked, message: str, idle: bool) -> None:
@@ -221,7 +215,7 @@ class Lifecycle:
         claim, link, meta = tracked.claim, self._link(tracked), tracked.pod.metadata
         if claim and link and not tracked.told.awaiting:
             inquiry = wire.Inquiry(
-                attempt=wire.Attempt(pod_uid=meta.uid, number=claim.attempt),
+                attempt=tracked.attempt(claim.attempt),
                 namespace=meta.namespace,
                 pod_name=meta.name,
                 session="" if tracked.pod.placed else claim.session,
@@ -239,7 +233,7 @@ class Lifecycle:
     def _bind(self, tracked: Tracked) -> None:
         pod, claim, delegate = tracked.pod, tracked.claim, tracked.delegate
         assert claim and delegate
-        if not (tracked.applicant.pick and tracked.applicant.pick.committed):
+        if not tracked.applicant.committed:
             self._offering.withdraw(tracked.applicant)
         placed_on = f"{claim.target.rpartition('/')[2]}/{delegate.node}"
         if pod.view.spec.node_name:
@@ -280,7 +274,7 @@ class Lifecycle:
 
         def done(reply: Reply) -> None:
             if delegate and reply.ok:
-                tracked.mirrored = (SourcePod.parse(reply.body).metadata.version, delegate)
+                tracked.mirrored = (tracked.patched, delegate)
             elif delegate and reply.code in (400, 422) and tracked.delegate is delegate:
                 # The phase must get through, whatever else the source finds invalid.
                 bare = mirror.phase_only(tracked.pod.view.status, delegate.status)
@@ -295,7 +289,7 @@ class Lifecycle:
         if (pod.placed or pod.finished) and (link := self._link(tracked)):
             if idle or delegate.deleting:
                 tracked.told.settle = True
-                attempt = wire.Attempt(pod_uid=tracked.uid, number=delegate.attempt)
+                attempt = tracked.attempt(delegate.attempt)
                 link.send(wire.ProxyMessage(settle=attempt))
             else:
                 self._when_idle(tracked)
@@ -304,7 +298,7 @@ class Lifecycle:
         if not tracked.delegate or not (link := self._link(tracked)):
             return False
         tracked.told.deletion = wire.Deletion(
-            attempt=wire.Attempt(pod_uid=tracked.uid, number=tracked.delegate.attempt),
+            attempt=tracked.attempt(tracked.delegate.attempt),
             grace_seconds=tracked.pod.grace_seconds,
         )
         link.send(wire.ProxyMessage(deletion=tracked.told.deletion))

@@ -42,6 +42,10 @@ class Applicant:
     # Why it waits.
     message: str = ""
 
+    @property
+    def committed(self) -> bool:
+        return self.pick is not None and self.pick.committed
+
 
 class Offering:
     def __init__(

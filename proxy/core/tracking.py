@@ -50,6 +50,8 @@ class Tracked:
     # This version is known to be out of date, and the watch will bring the next.
     outdated: int = -1
     failures: int = 0
+    # The version that the last patch gave. The watch may have brought a later one meanwhile.
+    patched: int = -1
     # The last mirror that was written: the version that it gave, and the report.
     mirrored: tuple[int, Delegate] | None = None
 
@@ -57,10 +59,14 @@ class Tracked:
     def uid(self) -> str:
         return self.pod.metadata.uid
 
-    def take(self, pod: SourcePod) -> None:
-        """Replies and the watch both bring versions, in any order."""
-        if pod.metadata.version > self.pod.metadata.version:
+    def take(self, pod: SourcePod) -> bool:
+        """Replies and the watch both bring versions, in any order. True if this one is newer."""
+        if newer := pod.metadata.version > self.pod.metadata.version:
             self.pod = pod
+        return newer
+
+    def attempt(self, number: int) -> wire.Attempt:
+        return wire.Attempt(pod_uid=self.uid, number=number)
 
     def recorded_claim(self) -> Choice | None:
         """A claim that the pod shows and that this process does not hold yet."""

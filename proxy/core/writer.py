@@ -27,18 +27,21 @@ class Writer:
 
         def done(reply: Reply) -> None:
             tracked.busy = False
+            overtaken = reply.code in (404, 409)
             if reply.ok and request.method == "PATCH":
-                tracked.take(SourcePod.parse(reply.body))
-            elif reply.ok or reply.code in (404, 409):
+                patched = SourcePod.parse(reply.body)
+                tracked.patched = patched.metadata.version
+                tracked.take(patched)
+            elif reply.ok or overtaken:
                 # The pod has changed, and the reply does not say how.
                 tracked.outdated = version
             if then:
                 then(reply)
-            if reply.code in (404, 409):
+            if overtaken:
                 self._clock.after(
                     _OUTDATED_SECONDS, partial(self._doubt_outdated, tracked, version)
                 )
-            if reply.ok or reply.code in (404, 409):
+            if reply.ok or overtaken:
                 tracked.failures = 0
                 return self._advance(tracked)
             log.warning("%s %s: %s", request.method, request.path, reply.message)
