@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from berth.kube.objects import Json
+from berth.pki import Authority
 from berth.settings.config import CONFIG_VERSION
-from berthctl.pki import Authority
 from berthctl.sandbox.processes import Folder
 
 LOOPBACK = "127.0.0.1"
@@ -49,8 +49,8 @@ class Cluster:
         self._programs = programs
         self._port = free_port()
         self.tokens = {user: secrets.token_urlsafe(24) for user in _USERS}
-        authority = Authority(f"{name} sandbox")
-        self._serving = authority.issue(name, server_address=LOOPBACK, client=True)
+        authority = Authority.create(f"{name} sandbox")
+        self._serving = authority.issue(name, hosts=[LOOPBACK], client=True)
         self._serving.write(self.home)
         self._signing_key = self.home / "service-accounts.key"
         self._signing_key.write_bytes(authority.issue("service-accounts", client=True).key)

@@ -9,9 +9,9 @@ from berth.kube.calls import Request, patch, resource_path
 from berth.kube.client import Client
 from berth.kube.objects import Json
 from berth.link.transport import TLS_FILES
+from berth.pki import Authority
 from berth.settings.config import CONFIG_VERSION
 from berthctl.objects import create_all
-from berthctl.pki import Authority
 from berthctl.sandbox.control_plane import LOOPBACK, PYTHON, SOURCE, Cluster, free_port
 from berthctl.sandbox.processes import Folder
 
@@ -54,8 +54,8 @@ async def start_proxy(folder: Folder, source: Cluster, client: Client) -> None:
 
 async def start_candidate(folder: Folder, target: Cluster, client: Client) -> list[Json]:
     """Returns the objects that link the source to this target."""
-    authority = Authority(f"{target.name} link")
-    tls = authority.issue(target.name, server_address=LOOPBACK).write(target.home / "link")
+    authority = Authority.create(f"{target.name} link")
+    tls = authority.issue(target.name, hosts=[LOOPBACK]).write(target.home / "link")
     await create_all(client, [_resource("ClusterSource", SOURCE, {"namespaces": ["*"]})])
     port = free_port()
     name = target.name.replace("target", "candidate")

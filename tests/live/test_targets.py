@@ -6,7 +6,7 @@ import grpc
 import pytest
 
 from berth.api import names
-from berthctl.pki import Authority
+from berth.pki import Authority
 from tests.support.builders import pod_json, resource
 from tests.support.peers import HandSource, credentials_secret, link_credentials, silent_target
 from tests.support.sandbox import eventually, target_path
@@ -104,7 +104,7 @@ def test_only_mutual_tls_gets_in(sandbox, kind):
     credentials = {
         "plaintext": "plaintext",
         "no certificate": (None, None),
-        "foreign certificate": Authority("foreign").issue("source", client=True)[1:],
+        "foreign certificate": Authority.create("foreign").issue("source", client=True)[1:],
     }[kind]
     with HandSource(sandbox, credentials) as stranger, pytest.raises(grpc.RpcError) as refused:
         stranger.next("welcome")

@@ -18,7 +18,7 @@ from berth.api import names
 from berth.link import transport
 from berth.link.v1 import link_pb2 as wire
 from berth.link.version import PROTOCOL_VERSION
-from berthctl.pki import Authority
+from berth.pki import Authority
 from tests.support.builders import container, resource
 from tests.support.sandbox import eventually, target_path
 
@@ -102,8 +102,8 @@ def silent_target(sandbox):
         for _ in batches:
             pass
 
-    authority = Authority("silent")
-    own = authority.issue("silent", server_address="127.0.0.1")
+    authority = Authority.create("silent")
+    own = authority.issue("silent", hosts=["127.0.0.1"])
     handlers = {"Connect": grpc.stream_stream_rpc_method_handler(connect)}
     server = grpc.server(
         ThreadPoolExecutor(4),
@@ -151,7 +151,7 @@ def webhook(cluster, review, resources=("pods",), patch=None):
         def log_message(self, *arguments):
             pass
 
-    own = Authority("webhook").issue("webhook", server_address="127.0.0.1")
+    own = Authority.create("webhook").issue("webhook", hosts=["127.0.0.1"])
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     with TemporaryDirectory() as path:
         own.write(Path(path))
