@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
 
-.PHONY: setup demo test lint differential bench generate lock
+.PHONY: setup demo test slow lint differential bench generate lock
 
 setup: .venv/.runtime
 
@@ -23,6 +23,9 @@ demo: .venv/.runtime
 
 test: .venv/.dev
 	$(BIN)/pytest
+
+slow: .venv/.dev
+	$(BIN)/pytest -m slow
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

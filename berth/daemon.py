@@ -1,10 +1,9 @@
-"""What the two daemons share: options, start-up, real time, and how they end."""
+"""What the two daemons share: options, start-up, and how they end."""
 
 import asyncio
 import gc
 import logging
 import signal
-import time
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,7 +11,6 @@ from typing import Annotated, Any
 import typer
 import uvloop
 
-from berth.clock import Timer
 from berth.errors import UserError
 from berth.framework.assembly import ProfilePlan, Registry, plan_profiles
 from berth.settings.config import ConfigError, Configuration, load_configuration
@@ -27,20 +25,6 @@ Kubeconfig = Annotated[
 ]
 Namespace = Annotated[str, typer.Option(envvar="POD_NAMESPACE", help="Berth's own namespace.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Log each pod's steps.")]
-
-
-class LoopClock:
-    def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
-
-    def now(self) -> float:
-        return time.monotonic()
-
-    def wall(self) -> float:
-        return time.time()
-
-    def after(self, seconds: float, callback: Callable[[], object]) -> Timer:
-        return self._loop.call_later(seconds, callback)
 
 
 def load_profiles(file: Path | None, registry: Registry) -> tuple[Configuration, list[ProfilePlan]]:

@@ -32,6 +32,7 @@ def up(
     targets: Annotated[int, typer.Option(min=1, max=20, help="Target clusters.")] = 2,
     nodes: Annotated[int, typer.Option(min=0, max=10_000, help="Nodes in each target.")] = 3,
     kubelet: Annotated[bool, typer.Option(help="Simulate running the pods.")] = True,
+    standbys: Annotated[bool, typer.Option(help="Run two replicas of each daemon.")] = False,
 ) -> None:
     """Start a source and its targets, and return once pods can be placed."""
     from berthctl import terminal
@@ -39,7 +40,8 @@ def up(
     from berthctl.sandbox.processes import Folder
 
     place, progress = Folder(folder), terminal.progress_printer()
-    terminal.run(bring_up.up(place, bring_up.Plan.uniform(targets, nodes, kubelet), progress))
+    plan = bring_up.Plan.uniform(targets, nodes, kubelet, standbys)
+    terminal.run(bring_up.up(place, plan, progress))
     progress("Ready")
     print(bring_up.shell_exports(place))
 

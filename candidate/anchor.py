@@ -9,19 +9,18 @@ from berth.kube.client import ApiError, Client
 from berth.kube.objects import Object, decode_object
 from berth.kube.retry import persistently
 from berth.kube.watch import Watch, start_watch
-from candidate.core.scheduler import CandidateScheduler
+from candidate.core.anchor import Anchor
 
 
-async def keep_anchor(client: Client, scheduler: CandidateScheduler, ready: asyncio.Event) -> None:
+async def keep_anchor(client: Client, state: Anchor, ready: asyncio.Event) -> None:
     missing = asyncio.Event()
 
     def changed(anchor: Object) -> None:
-        # A pod whose owner is gone would be collected as soon as it was made.
-        scheduler.anchor_uid = "" if anchor.metadata.deletion_timestamp else anchor.metadata.uid
+        state.update(anchor)
         ready.set()
 
     def removed(uid: str, last: Object | None) -> None:
-        scheduler.anchor_uid = ""
+        state.remove()
         missing.set()
 
     selectors = {"fieldSelector": f"metadata.name={names.ANCHOR}"}
@@ -31,7 +30,7 @@ async def keep_anchor(client: Client, scheduler: CandidateScheduler, ready: asyn
             tasks, Watch(client, path, decode_object, changed, removed, selectors=selectors)
         )
         while True:
-            if not scheduler.anchor_uid:
+            if not state.uid:
                 await persistently("creating the Anchor", ApiError)(partial(_create, client))
             await missing.wait()
             missing.clear()

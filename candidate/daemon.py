@@ -9,20 +9,21 @@ from typing import Any
 
 import grpc
 
-from berth.api import kinds
-from berth.daemon import LoopClock, load_profiles, profile_waits
+from berth.api import kinds, names
+from berth.daemon import load_profiles, profile_waits
 from berth.framework.listers import OBJECT_KINDS
 from berth.kube.calls import resource_path
 from berth.kube.client import ApiError, Client, connect
-from berth.kube.dispatcher import Dispatcher
 from berth.kube.objects import decode_node, decode_object, decode_pod
 from berth.kube.retry import persistently
 from berth.kube.watch import Watch, start_watch
+from berth.leadership import Leadership, Term
 from berth.settings.waits import PRE_BIND_WAIT_VARIABLE
 from candidate.anchor import keep_anchor
 from candidate.core.scheduler import CandidateScheduler, Settings
 from candidate.plugins import REGISTRY
-from candidate.server import serve
+from candidate.server import listening
+from candidate.streams import Desk
 
 
 def load_settings(
@@ -41,18 +42,26 @@ def load_settings(
 async def run(
     settings: Settings, kubeconfig: Path | None, address: str, credentials: grpc.ServerCredentials
 ) -> None:
-    async with connect("berth-candidate", kubeconfig) as client, asyncio.TaskGroup() as tasks:
-        cluster_uid: str = await persistently("reaching the cluster", ApiError)(client.cluster_uid)
-        api = Dispatcher(client)
-        tasks.create_task(api.run())
-        core = CandidateScheduler(settings, LoopClock(), api, cluster_uid, secrets.token_hex(6))
-        anchored = asyncio.Event()
-        tasks.create_task(keep_anchor(client, core, anchored))
-        for watch in [*cluster_watches(client, core), *_source_watches(client, core)]:
-            await start_watch(tasks, watch)
-        await anchored.wait()
-        # Only now: a cold cache would overcommit nodes, and deny delegates that exist.
-        await serve(core, address, credentials)
+    async with connect("berth-candidate", kubeconfig) as client:
+        leadership = Leadership(client, names.CANDIDATE_SCHEDULER, settings.namespace)
+        desk = Desk(leadership)
+        async with listening(desk, address, credentials):
+            await leadership.run(partial(_lead, settings, desk))
+
+
+async def _lead(settings: Settings, desk: Desk, term: Term) -> None:
+    client = term.client
+    cluster_uid: str = await persistently("reaching the cluster", ApiError)(client.cluster_uid)
+    core = CandidateScheduler(settings, term.clock, term.api, cluster_uid, secrets.token_hex(6))
+    core.serving = False
+    anchored = asyncio.Event()
+    term.tasks.create_task(keep_anchor(client, core.anchor, anchored))
+    for watch in [*cluster_watches(client, core), *_source_watches(client, core)]:
+        await start_watch(term.tasks, watch)
+    await anchored.wait()
+    # Only now: a cold cache would overcommit nodes, and deny delegates that exist.
+    core.serving = True
+    await desk.serve(core, term.holds)
 
 
 def cluster_watches(client: Client, core: CandidateScheduler) -> list[Watch[Any]]:
@@ -72,7 +81,15 @@ def cluster_watches(client: Client, core: CandidateScheduler) -> list[Watch[Any]
     nodes, pods = resource_path("nodes"), resource_path("pods")
     return [
         *watches,
-        Watch(client, nodes, decode_node, snapshot.set_node, lambda u, _: snapshot.remove_node(u)),
+        Watch(
+            client,
+            nodes,
+            decode_node,
+            snapshot.set_node,
+            lambda uid, _: snapshot.remove_node(uid),
+            # This cluster may be a source too.
+            selectors={"labelSelector": f"!{names.VIRTUAL_NODE}"},
+        ),
         Watch(
             client,
             pods,

@@ -4,14 +4,16 @@ import asyncio
 import logging
 import time
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
-from berth.daemon import LoopClock, load_profiles, profile_waits
+from berth.api.names import PROXY_SCHEDULER
+from berth.daemon import load_profiles, profile_waits
 from berth.kube.calls import resource_path
 from berth.kube.client import ApiError, connect
-from berth.kube.dispatcher import Dispatcher
 from berth.kube.retry import persistently
 from berth.kube.watch import Watch, start_watch
+from berth.leadership import Leadership, Term
 from berth.link.v1 import link_pb2 as wire
 from berth.link.version import PROTOCOL_VERSION
 from berth.settings.waits import FILTER_WAIT_VARIABLE
@@ -41,32 +43,38 @@ def load_settings(
 
 
 async def run(settings: Settings, kubeconfig: Path | None) -> None:
-    async with connect("berth-proxy", kubeconfig) as client, asyncio.TaskGroup() as tasks:
-        hello = wire.Hello(
-            protocol_version=PROTOCOL_VERSION,
-            cluster_name=settings.cluster_name,
-            cluster_uid=await persistently("reaching the cluster", ApiError)(client.cluster_uid),
-            epoch=time.time_ns(),
+    async with connect("berth-proxy", kubeconfig) as client:
+        leadership = Leadership(client, PROXY_SCHEDULER, settings.namespace)
+        await leadership.run(partial(_lead, settings))
+
+
+async def _lead(settings: Settings, term: Term) -> None:
+    hello = wire.Hello(
+        protocol_version=PROTOCOL_VERSION,
+        cluster_name=settings.cluster_name,
+        cluster_uid=await persistently("reaching the cluster", ApiError)(term.client.cluster_uid),
+        epoch=term.epoch,
+    )
+    core = ProxyScheduler(settings, term.clock, term.api)
+    core.offering.set_paused(True)
+    keeper = Keeper(term, core, hello, settings)
+    # Targets first, or every placed pod's would seem to be deleted.
+    await keeper.watch()
+    for name, wait in settings.filter_waits.items():
+        pods = Watch(
+            term.client,
+            resource_path("pods"),
+            SourcePod.parse,
+            core.pods.pod_changed,
+            core.pods.pod_removed,
+            selectors={"fieldSelector": f"spec.schedulerName={name}"},
         )
-        api = Dispatcher(client)
-        tasks.create_task(api.run())
-        core = ProxyScheduler(settings, LoopClock(), api)
-        core.offering.set_paused(True)
-        for name, wait in settings.filter_waits.items():
-            pods = Watch(
-                client,
-                resource_path("pods"),
-                SourcePod.parse,
-                core.pods.pod_changed,
-                core.pods.pod_removed,
-                selectors={"fieldSelector": f"spec.schedulerName={name}"},
-            )
-            await start_watch(tasks, pods)
-            log.info("scheduling for %s; filter wait %s", name, wait)
-        await Keeper(client, core, hello, settings.namespace, tasks).start()
-        # Or the first target to connect would get every pod that is waiting.
-        deadline = time.monotonic() + _FIRST_DIAL_SECONDS
-        for target in core.fleet.targets:
-            while target.problem == CONNECTING and time.monotonic() < deadline:  # noqa: ASYNC110
-                await asyncio.sleep(0.01)
-        core.offering.set_paused(False)
+        await start_watch(term.tasks, pods)
+        log.info("scheduling for %s; filter wait %s", name, wait)
+    keeper.start()
+    # Or the first target to connect would get every pod that is waiting.
+    deadline = time.monotonic() + _FIRST_DIAL_SECONDS
+    for target in core.fleet.targets:
+        while target.problem == CONNECTING and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+    core.offering.set_paused(False)

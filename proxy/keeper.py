@@ -8,16 +8,17 @@ from dataclasses import dataclass, field
 
 from berth.api import kinds
 from berth.api.kinds import TargetSpec
-from berth.api.names import VIRTUAL_NODE
+from berth.api.names import TARGET_SPEC, VIRTUAL_NODE
 from berth.clock import timestamp
 from berth.kube.calls import delete, patch, resource_path
-from berth.kube.client import ApiError, Client
+from berth.kube.client import ApiError
 from berth.kube.heartbeat import HEARTBEAT_SECONDS
-from berth.kube.objects import Node, Object, decode_node, decode_object
+from berth.kube.objects import Node, Object, Pod, decode_node, decode_object, decode_pod
 from berth.kube.watch import Watch, start_watch
+from berth.leadership import Term
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.fleet import Target, key_of_node, virtual_node_name
-from proxy.core.scheduler import ProxyScheduler
+from proxy.core.scheduler import ProxyScheduler, Settings
 from proxy.dialer import Dialer
 from proxy.target_status import status_of
 from proxy.virtual_nodes import VirtualNodeError, keep_ready
@@ -40,25 +41,19 @@ class _Kept:
 
 class Keeper:
     def __init__(
-        self,
-        client: Client,
-        scheduler: ProxyScheduler,
-        hello: wire.Hello,
-        namespace: str,
-        tasks: asyncio.TaskGroup,
+        self, term: Term, scheduler: ProxyScheduler, hello: wire.Hello, settings: Settings
     ) -> None:
-        self._client = client
+        self._client = term.client
         self._scheduler = scheduler
         self._fleet = scheduler.fleet
         self._hello = hello
-        self._namespace = namespace
-        self._tasks = tasks
+        self._settings = settings
+        self._tasks = term.tasks
         self._kept: dict[str, _Kept] = {}
         self._nodes: dict[str, Node] = {}
         self._started = asyncio.Event()
 
-    async def start(self) -> None:
-        """Call only once the pods are known, since a node without pods may be deleted."""
+    async def watch(self) -> None:
         for kind in (kinds.CLUSTER_TARGET, kinds.TARGET):
             changed, removed = self._target_changed, self._target_removed
             watch = Watch(self._client, kind.path(), decode_object, changed, removed)
@@ -72,10 +67,15 @@ class Keeper:
             selectors={"labelSelector": VIRTUAL_NODE},
         )
         await start_watch(self._tasks, nodes)
+
+    def start(self) -> None:
+        """Call only once the pods are known, since a node without pods may be deleted."""
         self._started.set()
 
     def _target_changed(self, resource: Object) -> None:
         kept = self._keep(self._fleet.update(resource))
+        if not kept.resource or kept.resource.spec != resource.spec:
+            kept.next_heartbeat = 0.0
         kept.resource = resource
         kept.changed.set()
 
@@ -92,7 +92,8 @@ class Keeper:
             return
         self._nodes[name] = node
         # A node without a Target is left from one that was deleted while the proxy was down.
-        kept = self._kept.get(key) or self._keep(self._fleet.add_deleted(key))
+        last_spec = node.metadata.annotations.get(TARGET_SPEC, "")
+        kept = self._kept.get(key) or self._keep(self._fleet.add_deleted(key, last_spec))
         self._fleet.set_node(kept.target, "", node.spec.unschedulable)
         if not node.ready:
             kept.next_heartbeat = 0.0
@@ -115,6 +116,7 @@ class Keeper:
     async def _tend(self, kept: _Kept) -> None:
         await self._started.wait()
         target = kept.target
+        squatters = self._tasks.create_task(self._squatters_of(target).run())
         while True:
             kept.changed.clear()
             pause = _RETRY_SECONDS if target.deleted else HEARTBEAT_SECONDS
@@ -134,8 +136,21 @@ class Keeper:
                 await asyncio.wait_for(kept.changed.wait(), max(pause, 0.01))
         del self._kept[target.key]
         self._fleet.forget(target)
+        squatters.cancel()
         if kept.dialer:
             kept.dialer.cancel()
+
+    def _squatters_of(self, target: Target) -> Watch[Pod]:
+        fields = [f"spec.nodeName={virtual_node_name(target.key)}"]
+        fields += [f"spec.schedulerName!={plan.name}" for plan in self._settings.plans]
+        return Watch(
+            self._client,
+            resource_path("pods"),
+            decode_pod,
+            self._scheduler.squatters.pod_changed,
+            lambda uid, last: None,
+            selectors={"fieldSelector": ",".join(fields)},
+        )
 
     def _unused(self, kept: _Kept) -> bool:
         # Pods whose node is gone get collected, so a deleted target's node outlives its pods.
@@ -155,7 +170,7 @@ class Keeper:
         target = kept.target
         hello = wire.Hello(target=target.key)
         hello.MergeFrom(self._hello)
-        namespace = target.namespace or self._namespace
+        namespace = target.namespace or self._settings.namespace
         return Dialer(
             self._client, self._scheduler, target, spec, namespace, hello, kept.changed.set
         )
@@ -164,8 +179,9 @@ class Keeper:
         if time.monotonic() >= kept.next_heartbeat:
             kept.next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
             name = virtual_node_name(kept.target.key)
+            spec = kept.resource.spec if kept.resource and not kept.target.spec_problem else None
             try:
-                await keep_ready(self._client, name, self._nodes.get(name))
+                await keep_ready(self._client, name, self._nodes.get(name), spec)
             except VirtualNodeError as error:
                 self._fleet.set_node(kept.target, str(error))
 

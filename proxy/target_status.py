@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 
+from berth.clock import timestamp
 from berth.kube.objects import Json, with_condition
 from berth.kube.quantity import format_amount
 from proxy.core.fleet import Target, virtual_node_name
@@ -26,9 +27,11 @@ def status_of(target: Target, old: Json, now: str) -> Json:
         "conditions": list(with_condition(tuple(old.get("conditions", ())), ready, now)),
         "virtualNode": virtual_node_name(target.key),
     }
+    if target.lost_since:
+        status["lostSince"] = timestamp(math.ceil(target.lost_since))
     if target.link and target.capacity is not None:
         status |= {
-            "clusterName": target.link.welcome.cluster_name,
+            "clusterName": target.link.welcome.cluster_name[:253],
             "nodes": target.capacity.nodes,
             "allocatable": _quantities(target.capacity.allocatable),
             "free": _quantities(target.capacity.free),

@@ -1,14 +1,16 @@
 """The Node that stands for a target in the source, kept Ready while the proxy lives."""
 
+import json
 import time
 
-from berth.api.names import VIRTUAL_NODE
+from berth.api.names import PROXY_SCHEDULER, TARGET_SPEC, VIRTUAL_NODE
 from berth.kube.calls import Request, patch, resource_path
-from berth.kube.client import Client
+from berth.kube.client import ApiError, Client
 from berth.kube.heartbeat import healthy_conditions, renew_lease
 from berth.kube.objects import Json, Node, decode_node
 
 _REASON = "BerthProxyRunning"
+_RBAC = "rbac.authorization.k8s.io/v1"
 
 
 class VirtualNodeError(Exception):
@@ -36,10 +38,13 @@ def manifest(name: str) -> Json:
     }
 
 
-async def keep_ready(client: Client, name: str, node: Node | None) -> None:
-    """Makes the node if need be, and sends one heartbeat."""
+async def keep_ready(client: Client, name: str, node: Node | None, spec: Json | None) -> None:
+    """Makes the node if need be, and sends one heartbeat. `spec` is its Target's."""
+    marks = {TARGET_SPEC: json.dumps(spec, sort_keys=True)} if spec else {}
     if node is None:
-        reply = await client.send(Request("POST", resource_path("nodes"), manifest(name)))
+        new = manifest(name)
+        new["metadata"] |= {"annotations": marks, "ownerReferences": await _owners(client)}
+        reply = await client.send(Request("POST", resource_path("nodes"), new))
         if reply.code == 409:
             reply = await client.send(Request("GET", resource_path("nodes", name=name)))
         if not reply.ok:
@@ -52,3 +57,18 @@ async def keep_ready(client: Client, name: str, node: Node | None) -> None:
     if not node.ready:
         status = {"conditions": healthy_conditions(time.time(), _REASON)}
         await client.call(patch(resource_path("nodes", "", name, "status"), {"status": status}))
+    if not marks.items() <= node.metadata.annotations.items():
+        metadata = {"annotations": marks, "ownerReferences": await _owners(client)}
+        await client.call(patch(resource_path("nodes", name=name), {"metadata": metadata}))
+
+
+async def _owners(client: Client) -> list[Json]:
+    """The chart's ClusterRole. After an uninstall, Kubernetes clears the node and its pods."""
+    path = resource_path("clusterroles", name=PROXY_SCHEDULER, group_version=_RBAC)
+    try:
+        role = (await client.call(Request("GET", path)))["metadata"]
+    except ApiError as error:
+        if error.reply.code in (403, 404):
+            return []
+        raise
+    return [{"apiVersion": _RBAC, "kind": "ClusterRole", "name": role["name"], "uid": role["uid"]}]

@@ -8,7 +8,10 @@ from pydantic.alias_generators import to_camel
 
 from berth.api.names import API_VERSION
 from berth.kube.calls import resource_path
-from berth.settings.durations import Duration
+from berth.settings.durations import Duration, DurationOrNever
+from berth.settings.quotas import Quota
+
+FAILOVER_SECONDS = 300.0
 
 
 class Model(BaseModel):
@@ -28,6 +31,11 @@ class TargetSpec(Model):
     filter_wait: Duration | None = Field(
         None, description="How long the proxy waits for this target's answer, such as 30s."
     )
+    failover_after: DurationOrNever = Field(
+        FAILOVER_SECONDS,
+        description="How long the target may be lost before the pods of ReplicaSets are evicted: "
+        "such as 5m, which is the default, or never.",
+    )
     scale_up: bool = Field(
         False, description="Hand over pods that fit nowhere, for this cluster's autoscaler to see."
     )
@@ -45,6 +53,7 @@ class TargetStatus(Model):
     conditions: list[Condition] | None = Field(
         None, description="Ready says whether pods can be offered, and if not, why."
     )
+    lost_since: str | None = Field(None, description="When the link was lost, while it is.")
     cluster_name: str | None = Field(None, description="What the candidate calls its cluster.")
     virtual_node: str | None = None
     nodes: int | None = Field(None, description="How many nodes the target has.")
@@ -58,6 +67,11 @@ class SourceSpec(Model):
     )
     always_handover: bool = Field(
         False, description="Leave the choice of node to this cluster's own scheduler."
+    )
+    quota: Quota = Field(
+        {},
+        description="The most that the source's reservations and delegates may request in all, "
+        "by resource: such as cpu, memory, pods or nvidia.com/gpu.",
     )
 
 

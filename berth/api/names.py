@@ -13,6 +13,7 @@ ENABLED = f"{GROUP}/enabled"
 ELECT = f"{GROUP}/elect"
 TARGETS = f"{GROUP}/targets"
 HANDOVER = f"{GROUP}/handover"
+FAILOVER = f"{GROUP}/failover"
 FILTER_WAIT = f"{GROUP}/filter-wait"
 PRE_BIND_WAIT = f"{GROUP}/pre-bind-wait"
 
@@ -35,7 +36,16 @@ HISTORY_FINALIZER = f"{GROUP}/history"
 # The label and the taint of virtual nodes.
 VIRTUAL_NODE = f"{GROUP}/virtual-node"
 
+# On a virtual node: its Target's spec, for reaching its pods once the Target is deleted.
+TARGET_SPEC = f"{GROUP}/target-spec"
+
+# On a daemon's Lease.
+EPOCH = f"{GROUP}/epoch"
+
 # The one Anchor of a target cluster.
 ANCHOR = "delegates"
+# On the Anchor, followed by a source's name. It changes before any of that source's delegates is
+# let go without the source having recorded it.
+ERA_PREFIX = f"era.{GROUP}/"
 
 DNS_LABEL = r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"

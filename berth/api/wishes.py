@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 MAX_LENGTH = 16384
 _READ = (names.TARGETS, names.HANDOVER, names.FILTER_WAIT, names.PRE_BIND_WAIT)
+_YES = ("", "true", "yes", "on", "1")
 _ADMIRALTY = "multicluster.admiralty.io/"
 _NO_WISH = {
     names.ELECT,
@@ -65,6 +66,12 @@ def read_wishes(annotations: Mapping[str, str]) -> Wishes | Refusal:
         return Refusal(f"annotation {error}")
 
 
+def failover_wish(annotations: Mapping[str, str]) -> bool | None:
+    """None if the pod says nothing. To evict is the riskier mistake, so only a clear yes counts."""
+    texts = [text for key, text in annotations.items() if key.lower() == names.FAILOVER]
+    return all(text.strip("\ufeff \t\r\n").lower() in _YES for text in texts) if texts else None
+
+
 def _by_key(annotations: tuple[tuple[str, str], ...]) -> dict[str, str]:
     given: dict[str, str] = {}
     for key, text in annotations:
@@ -101,7 +108,7 @@ def _scheduler_name(text: str) -> str:
     name = text.strip().lower()
     if name in ("false", "no", "off", "0"):
         return ""
-    if name in ("", "true", "yes", "on", "1"):
+    if name in _YES:
         return names.DEFAULT_SCHEDULER
     if not all(re.match(names.DNS_LABEL, part) for part in name.split(".")):
         raise ValueError(f"{name[:80]!r} is neither true, false nor a scheduler's name")

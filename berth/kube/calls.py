@@ -12,6 +12,8 @@ MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 
+LEASES = "coordination.k8s.io/v1"
+
 # The API server is told to give up after this long, and the client gives up a moment later.
 REQUEST_TIMEOUT = 15.0
 
@@ -27,6 +29,17 @@ class Request:
     body: object = None
     content_type: str = JSON
     query: str = ""
+    # Calls wait only for those of their own lane.
+    lane: str = ""
+    # For a call that no precondition protects. It takes effect within REQUEST_TIMEOUT of a moment
+    # when its sender led, or never, however long the sender or the network pauses.
+    fenced: bool = False
+
+    def worth_repeating(self, reply: "Reply") -> bool:
+        """Whether the fault may pass in a moment, and a repeat cannot take effect twice."""
+        if reply.code == NOT_SENT:
+            return not self.fenced
+        return reply.code == 429 or (self.method == "GET" and not 0 < reply.code < 500)
 
 
 class _Status(msgspec.Struct):
@@ -64,7 +77,7 @@ class Api(Protocol):
         """Calls submitted and not yet answered."""
 
     def submit(self, request: Request, done: Callable[[Reply], object]) -> None:
-        """Sends the request once. `done` is called once, never from within this call."""
+        """The request takes effect at most once. `done` is called once, and never from here."""
 
 
 def resource_path(

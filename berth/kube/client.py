@@ -3,8 +3,9 @@
 Its typed calls cost several times the CPU, and drop fields that they do not know.
 """
 
+import asyncio
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ from berth.errors import UserError
 from berth.kube.calls import NO_ANSWER, NOT_SENT, REQUEST_TIMEOUT, Reply, Request, resource_path
 
 _TIMEOUT = aiohttp.ClientTimeout(total=REQUEST_TIMEOUT + 1, connect=5)
+_GO_AHEAD_SECONDS = 3.0
+_NOT_LEADING = Reply(NOT_SENT, b"this replica's lease has run out")
 
 
 class ApiError(UserError):
@@ -29,17 +32,24 @@ class ApiError(UserError):
 
 
 class Client:
-    def __init__(self, configuration: Configuration, session: aiohttp.ClientSession) -> None:
+    def __init__(
+        self,
+        configuration: Configuration,
+        session: aiohttp.ClientSession,
+        may_act: Callable[[], bool] = lambda: True,
+    ) -> None:
         self._configuration = configuration
         self._session = session
+        self._may_act = may_act
+
+    def fenced_by(self, may_act: Callable[[], bool]) -> "Client":
+        return Client(self._configuration, self._session, may_act)
 
     async def send(self, request: Request) -> Reply:
         """One try. Faults of the network come back as a Reply too."""
-        try:
-            async with await self._open(request, f"timeout={REQUEST_TIMEOUT:g}s", _TIMEOUT) as got:
-                return Reply(got.status, await got.read())
-        except (aiohttp.ClientError, TimeoutError) as error:
-            return _failure(error)
+        if not self._may_act():
+            return _NOT_LEADING
+        return await (self._send_fenced(request) if request.fenced else self._exchange(request))
 
     async def call(self, request: Request) -> Any:
         """The decoded answer, or ApiError."""
@@ -66,8 +76,45 @@ class Client:
         namespace = await self.call(Request("GET", resource_path("namespaces", name="kube-system")))
         return str(namespace["metadata"]["uid"])
 
+    async def _send_fenced(self, request: Request) -> Reply:
+        """Holds the body back until the server asks for it (Expect: 100-continue).
+
+        The server's deadline is running by then, so a pause after the check of the lease can only
+        make the call fail.
+        """
+        content, sent, over = msgspec.json.encode(request.body), False, False
+
+        async def body() -> AsyncIterator[bytes]:
+            nonlocal sent
+            if over or patience.expired() or not self._may_act():
+                raise ConnectionAbortedError(_NOT_LEADING.message)
+            sent = True
+            patience.reschedule(None)
+            yield content
+
+        try:
+            async with asyncio.timeout(_GO_AHEAD_SECONDS) as patience:
+                reply = await self._exchange(request, body())
+        except TimeoutError as error:
+            reply = _failure(error)
+        finally:
+            over = True
+        return reply if sent or reply.changed_nothing else Reply(NOT_SENT, reply.body)
+
+    async def _exchange(self, request: Request, held: AsyncIterator[bytes] | None = None) -> Reply:
+        try:
+            limit = f"timeout={REQUEST_TIMEOUT:g}s"
+            async with await self._open(request, limit, _TIMEOUT, held) as got:
+                return Reply(got.status, await got.read())
+        except (aiohttp.ClientError, TimeoutError) as error:
+            return _failure(error)
+
     async def _open(
-        self, request: Request, limit: str, deadlines: aiohttp.ClientTimeout
+        self,
+        request: Request,
+        limit: str,
+        deadlines: aiohttp.ClientTimeout,
+        held: AsyncIterator[bytes] | None = None,
     ) -> aiohttp.ClientResponse:
         settings = self._configuration
         headers = {"Content-Type": request.content_type}
@@ -76,7 +123,8 @@ class Client:
         return await self._session.request(
             request.method,
             URL(f"{settings.host}{request.path}?{limit}&{request.query}", encoded=True),
-            data=None if request.body is None else msgspec.json.encode(request.body),
+            data=held or (None if request.body is None else msgspec.json.encode(request.body)),
+            expect100=held is not None,
             headers=headers,
             timeout=deadlines,
             allow_redirects=False,

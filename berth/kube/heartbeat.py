@@ -1,11 +1,10 @@
 """What a node without a kubelet must write to stay Ready."""
 
 from berth.clock import timestamp
-from berth.kube.calls import APPLY_PATCH, Request, resource_path
+from berth.kube.calls import APPLY_PATCH, LEASES, Request, resource_path
 from berth.kube.objects import Json, Meta
 
 HEARTBEAT_SECONDS = 10.0
-_LEASES = "coordination.k8s.io/v1"
 
 
 def healthy_conditions(now: float, reason: str) -> list[Json]:
@@ -19,7 +18,7 @@ def healthy_conditions(now: float, reason: str) -> list[Json]:
 def renew_lease(node: Meta, now: float) -> Request:
     owner = {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid}
     lease = {
-        "apiVersion": _LEASES,
+        "apiVersion": LEASES,
         "kind": "Lease",
         "metadata": {"name": node.name, "ownerReferences": [owner]},
         "spec": {
@@ -28,5 +27,5 @@ def renew_lease(node: Meta, now: float) -> Request:
             "renewTime": timestamp(now, "microseconds"),
         },
     }
-    path = resource_path("leases", "kube-node-lease", node.name, group_version=_LEASES)
+    path = resource_path("leases", "kube-node-lease", node.name, group_version=LEASES)
     return Request("PATCH", path, lease, APPLY_PATCH, "fieldManager=berth&force=true")

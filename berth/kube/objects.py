@@ -14,6 +14,13 @@ class Fields(msgspec.Struct, frozen=True, gc=False, omit_defaults=True, rename="
     """Immutable. Hashable where it holds no dict, so that it can key shared work."""
 
 
+class Owner(Fields, frozen=True):
+    api_version: str
+    kind: str
+    uid: str
+    controller: bool = False
+
+
 class Meta(Fields, frozen=True):
     name: str = ""
     namespace: str = ""
@@ -25,6 +32,7 @@ class Meta(Fields, frozen=True):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     finalizers: tuple[str, ...] = ()
+    owner_references: tuple[Owner, ...] = ()
 
     @property
     def version(self) -> int:

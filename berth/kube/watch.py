@@ -49,8 +49,8 @@ class Watch(Generic[T]):
     """Tells its reader of each change to a collection, keyed by UID.
 
     `removed` gets the object's last state, or None if it went during a gap. `relisting` is called
-    when such a gap ends, before its changes. A list is applied whole, with no await in between.
-    An `optional` collection counts as empty while the server does not serve it.
+    when such a gap ends, before its changes. A list other than the first is applied whole, with
+    no await in between. An `optional` collection counts as empty while it is not served.
     """
 
     def __init__(
@@ -138,9 +138,12 @@ class Watch(Generic[T]):
         self._relisting()
         for uid in before.keys() - self._seen.keys():
             self._removed(uid, None)
-        for item in items:
+        for number, item in enumerate(items, 1):
             if before.get(item.metadata.uid) != item.metadata.resource_version:
                 self._changed(item)
+            if number % PAGE_SIZE == 0 and not self.synced.is_set():
+                # The lease must be renewed meanwhile.
+                await asyncio.sleep(0)
         self.synced.set()
 
     def _request(self, **query: str) -> Request:

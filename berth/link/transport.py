@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 from typing import Generic, TypeVar
 
@@ -11,15 +11,18 @@ from google.protobuf.message import Message
 SERVICE = "berth.link.v1.LinkService"
 CONNECT = f"/{SERVICE}/Connect"
 HELLO_SECONDS = 10.0
+MAX_BATCH_MESSAGES = 65_536
+# How a replica that does not lead begins its refusal.
+STANDBY = "this replica stands by"
 
 # The keys of a TLS Secret, and the files of a folder that mounts one.
 CA_FILE, CERTIFICATE_FILE, KEY_FILE = TLS_FILES = ("ca.crt", "tls.crt", "tls.key")
 
 OPTIONS = [
     ("grpc.max_receive_message_length", 8 * 2**20),
-    ("grpc.keepalive_time_ms", 10_000),
-    ("grpc.keepalive_timeout_ms", 10_000),
-    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.keepalive_time_ms", 6_000),
+    ("grpc.keepalive_timeout_ms", 6_000),
+    ("grpc.http2.ping_timeout_ms", 6_000),
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
@@ -28,14 +31,30 @@ OPTIONS = [
 # A batch costs each side more CPU than dozens of the messages in it.
 _GATHER_PER_POD, _GATHER_AT_MOST = 0.004, 0.05
 _BATCH_BYTES = 2**20
+# What a message takes in memory, besides its content.
+_MESSAGE_BYTES = 512
+_BACKED_UP_BYTES = 4 * 2**20
+_STALLED_SECONDS = 60.0
+_NOT_READING = "the peer has stopped reading"
+_MESSAGES_PER_TURN = 256
 # Holds the inventory of 100,000 delegates.
 MAX_UNSENT_BYTES = 256 * 2**20
 
 M = TypeVar("M", bound=Message)
 
 
-class OutboxFullError(Exception):
-    """The peer is not reading. A new stream's inventory makes up for what was not sent."""
+class LimitError(Exception):
+    """Ends the stream. A new stream's inventory makes up for what was not sent or read."""
+
+
+async def in_turns(messages: Sequence[M]) -> AsyncIterator[Sequence[M]]:
+    """A batch in parts, between which other streams are served."""
+    if len(messages) > MAX_BATCH_MESSAGES:
+        raise LimitError(f"a batch has more than {MAX_BATCH_MESSAGES} messages")
+    for start in range(0, len(messages), _MESSAGES_PER_TURN):
+        if start:
+            await asyncio.sleep(0)
+        yield messages[start : start + _MESSAGES_PER_TURN]
 
 
 class Outbox(Generic[M]):
@@ -48,13 +67,14 @@ class Outbox(Generic[M]):
         self._unsent: deque[tuple[M, int]] = deque()
         self._bytes = 0
         self._filled = asyncio.Event()
+        self._taken = asyncio.Event()
 
     def send(self, message: M) -> None:
         if self._bytes > MAX_UNSENT_BYTES:
             self.overflowed.set()
         # After one loss nothing more may pass, or the peer would see a gap in the order.
         if not self.overflowed.is_set():
-            size = message.ByteSize()
+            size = message.ByteSize() + _MESSAGE_BYTES
             self._unsent.append((message, size))
             self._bytes += size
             self._filled.set()
@@ -80,9 +100,19 @@ class Outbox(Generic[M]):
                 batch.append(message)
             if not self._unsent:
                 self._filled.clear()
+            self._taken.set()
             yield batch
 
+    async def caught_up(self) -> None:
+        """Waits while much is unsent. Raises LimitError if the peer takes none of it."""
+        while self._bytes > _BACKED_UP_BYTES:
+            self._taken.clear()
+            try:
+                await asyncio.wait_for(self._taken.wait(), _STALLED_SECONDS)
+            except TimeoutError:
+                raise LimitError(_NOT_READING) from None
+
     async def guard(self) -> None:
-        """Raises OutboxFullError once a message has been dropped."""
+        """Raises LimitError once a message has been dropped."""
         await self.overflowed.wait()
-        raise OutboxFullError("the peer has stopped reading")
+        raise LimitError(_NOT_READING)

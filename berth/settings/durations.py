@@ -12,6 +12,7 @@ _NUMBER = r"[0-9]+(?:\.[0-9]+)?"
 _PART = rf"({_NUMBER})\s*([mM][sS]|[hHmMsS])"
 # In the syntax that Python and the API server share.
 _DURATION = rf"^\s*(?:{_NUMBER}\s*|(?:{_PART}\s*)+)$"
+_NEVER = r"^\s*[nN][eE][vV][eE][rR]\s*$"
 _MAX_LENGTH = 64
 
 
@@ -35,4 +36,15 @@ Duration = Annotated[
     float,
     PlainValidator(parse_duration),
     WithJsonSchema({"x-kubernetes-int-or-string": True, "pattern": _DURATION}),
+]
+
+
+def _parse_or_never(value: object) -> float | None:
+    return None if str(value).strip().lower() == "never" else parse_duration(value)
+
+
+DurationOrNever = Annotated[
+    float | None,
+    PlainValidator(_parse_or_never),
+    WithJsonSchema({"x-kubernetes-int-or-string": True, "pattern": rf"{_DURATION}|{_NEVER}"}),
 ]

@@ -1,6 +1,7 @@
 """Brings a sandbox up, or one of its processes back."""
 
 import asyncio
+import re
 import shlex
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -23,7 +24,11 @@ from berthctl.sandbox.programs import ensure_programs
 Progress = Callable[[str], None]
 
 # What each of Berth's own processes logs once it is at work.
-_READY_LINES = {"proxy": b"scheduling for", "candidate": b"listening on", "kubelet": b"simulating"}
+_READY_LINES = {
+    "proxy": rb"scheduling for|standing by",
+    "candidate": rb"serving sources|standing by",
+    "kubelet": rb"simulating",
+}
 
 
 @dataclass(frozen=True)
@@ -34,12 +39,16 @@ class Plan:
     # The benchmark leaves these out.
     berth: bool = True
     controllers: bool = True
+    # A second replica of each daemon, and a stand-in for each candidate's Service.
+    standbys: bool = False
 
     @classmethod
-    def uniform(cls, targets: int, nodes: int, run_pods: bool = True) -> "Plan":
+    def uniform(
+        cls, targets: int, nodes: int, run_pods: bool = True, standbys: bool = False
+    ) -> "Plan":
         names = [f"target-{number}" for number in range(1, targets + 1)]
         filled = {t: [node_manifest(f"node-{n}") for n in range(1, nodes + 1)] for t in names}
-        return cls({SOURCE: [], **filled}, run_pods)
+        return cls({SOURCE: [], **filled}, run_pods, standbys=standbys)
 
 
 async def up(folder: Folder, plan: Plan, progress: Progress) -> dict[str, Cluster]:
@@ -156,9 +165,11 @@ class _BringUp:
 
     async def _start_berth(self) -> None:
         source = self.clients[SOURCE]
-        await install.start_proxy(self.folder, self.clusters[SOURCE], source)
+        await install.start_proxy(self.folder, self.clusters[SOURCE], source, self.plan.standbys)
         links = [
-            await install.start_candidate(self.folder, cluster, self.clients[name])
+            await install.start_candidate(
+                self.folder, cluster, self.clients[name], self.plan.standbys
+            )
             for name, cluster in self.clusters.items()
             if name != SOURCE
         ]
@@ -203,7 +214,7 @@ async def _answers(client: Client, path: str) -> bool:
 async def _until_at_work(folder: Folder, name: str, log_offset: int = 0) -> None:
     async def at_work() -> bool:
         if line := _READY_LINES.get(name.partition("-")[0]):
-            return line in folder.log(name).read_bytes()[log_offset:]
+            return bool(re.search(line, folder.log(name).read_bytes()[log_offset:]))
         if port := folder.port(name):
             try:
                 _, writer = await asyncio.open_connection(LOOPBACK, port)

@@ -17,6 +17,7 @@ from berthctl.sandbox.processes import Folder
 
 NAMESPACE = "berth-system"
 CHARTS = Path(__file__).parent.parent / "charts"
+_SECOND = "-b"
 _HELM_SECONDS = 120
 _TOKEN_SECONDS = 365 * 86400
 
@@ -46,21 +47,28 @@ async def install_chart(programs: Path, cluster: Cluster, client: Client, chart:
     cluster.tokens[chart] = issued["status"]["token"]
 
 
-async def start_proxy(folder: Folder, source: Cluster, client: Client) -> None:
+async def start_proxy(folder: Folder, source: Cluster, client: Client, standby: bool) -> None:
     enable = {"metadata": {"labels": {names.ENABLED: "true"}}}
     await client.call(patch(resource_path("namespaces", name="default"), enable))
-    _start_daemon(folder, "proxy", "proxy", source, [])
+    for name in _replicas("proxy", standby):
+        _start_daemon(folder, name, "proxy", source, [])
 
 
-async def start_candidate(folder: Folder, target: Cluster, client: Client) -> list[Json]:
+async def start_candidate(
+    folder: Folder, target: Cluster, client: Client, standby: bool
+) -> list[Json]:
     """Returns the objects that link the source to this target."""
     authority = Authority.create(f"{target.name} link")
     tls = authority.issue(target.name, hosts=[LOOPBACK]).write(target.home / "link")
     await create_all(client, [_resource("ClusterSource", SOURCE, {"namespaces": ["*"]})])
-    port = free_port()
-    name = target.name.replace("target", "candidate")
-    flags = [f"--listen={LOOPBACK}:{port}", f"--tls-dir={tls}"]
-    _start_daemon(folder, name, "candidate", target, flags, port)
+    ports = {n: free_port() for n in _replicas(target.name.replace("target", "candidate"), standby)}
+    for name, port in ports.items():
+        flags = [f"--listen={LOOPBACK}:{port}", f"--tls-dir={tls}"]
+        _start_daemon(folder, name, "candidate", target, flags, port)
+    if standby:
+        port = free_port()
+        command = [*PYTHON, "berthctl.sandbox.service", *map(str, (port, *ports.values()))]
+        folder.launch(target.name.replace("target", "service"), command, port=port)
     credentials = authority.issue(SOURCE, client=True)
     secret = {
         "apiVersion": "v1",
@@ -73,6 +81,10 @@ async def start_candidate(folder: Folder, target: Cluster, client: Client) -> li
     return [secret, _resource("ClusterTarget", target.name, spec)]
 
 
+def _replicas(name: str, standby: bool) -> list[str]:
+    return [name, name + _SECOND] if standby else [name]
+
+
 def _resource(kind: str, name: str, spec: Json) -> Json:
     return {"apiVersion": names.API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}
 
@@ -80,9 +92,9 @@ def _resource(kind: str, name: str, spec: Json) -> Json:
 def _start_daemon(
     folder: Folder, name: str, side: str, cluster: Cluster, flags: list[str], port: int = 0
 ) -> None:
-    config = folder.path / f"{name}.yaml"
+    config = folder.path / f"{name.removesuffix(_SECOND)}.yaml"
     if not config.exists():
         config.write_text(f"apiVersion: {CONFIG_VERSION}\nkind: KubeSchedulerConfiguration\n")
     flags = [f"--config={config}", f"--kubeconfig={cluster.kubeconfig(f'berth-{side}')}", *flags]
-    environment = {"CLUSTER_NAME": cluster.name, "POD_NAMESPACE": NAMESPACE}
+    environment = {"CLUSTER_NAME": cluster.name, "POD_NAMESPACE": NAMESPACE, "POD_NAME": name}
     folder.launch(name, [*PYTHON, side, *flags], environment, port)

@@ -11,7 +11,7 @@ import typer
 
 from berth.api.names import VIRTUAL_NODE
 from berth.clock import Clock, timestamp
-from berth.daemon import LoopClock, run_daemon
+from berth.daemon import run_daemon
 from berth.kube.calls import Api, Reply, Request, delete, patch, resource_path
 from berth.kube.client import connect
 from berth.kube.dispatcher import Dispatcher
@@ -19,6 +19,7 @@ from berth.kube.footprint import Footprint, footprint
 from berth.kube.heartbeat import HEARTBEAT_SECONDS, renew_lease
 from berth.kube.objects import Json, Node, Pod, decode_node, decode_pod, find_condition
 from berth.kube.watch import Watch, start_watch
+from berth.loop_clock import LoopClock
 from berth.settings.durations import parse_duration
 from berthctl.sandbox import pod_states
 from berthctl.sandbox.nodes import DEFAULT_ROOM, kubelet_labels, ready_status

@@ -10,14 +10,16 @@ from typing import NamedTuple
 import msgspec
 from cachetools import TLRUCache
 
-from berth.api.names import DEFAULT_SCHEDULER
+from berth.api.names import DEFAULT_SCHEDULER, PROXY_SCHEDULER
 from berth.clock import Clock
 from berth.framework.listers import NodeLister, Occupant
 from berth.framework.plugin import Template
 from berth.framework.profile import Profile
 from berth.framework.verdicts import Handover, Prospect, Refusal, Retry
-from berth.kube.calls import Api, Reply, create_pod
+from berth.kube.calls import Reply, create_pod
 from berth.kube.objects import Pod, decode_pod
+from candidate.core import limits
+from candidate.core.limits import Allowance, Lanes
 from candidate.core.manifest import (
     Identity,
     Offered,
@@ -25,13 +27,13 @@ from candidate.core.manifest import (
     delegate_manifest,
 )
 
-MAX_TEMPLATE_BYTES = 2**20
 # Nothing tells of a change to a policy or a webhook, so results age.
 ADMITTED_SECONDS = 10.0
 _REFUSED_SECONDS = 0.5
 _CACHE_BYTES = 4 * 2**20
 _REFUSAL_BYTES = 16384
 _NAMED_POD = re.compile(r'^(?:pods|Pod) "[^"]*" is ')
+_TOO_MUCH = Refusal("too many of the source's offers await their dry run", Retry.TEMPLATE_LATER)
 
 
 class TemplateKey(NamedTuple):
@@ -56,6 +58,11 @@ class Admitted:
     # Something other than the default scheduler decides, so it may wait though no node fits.
     queues: bool
 
+    @property
+    def claim(self) -> tuple[str, "Admitted", int]:
+        """What keeping it takes from an Allowance."""
+        return self.key.source, self, len(self.key.content)
+
 
 Verdict = Admitted | Refusal
 
@@ -66,8 +73,10 @@ def api_refusal(reply: Reply) -> Refusal:
 
 
 class Admission:
-    def __init__(self, clock: Clock, api: Api, nodes: NodeLister) -> None:
-        self._api = api
+    def __init__(self, clock: Clock, lanes: Lanes, nodes: NodeLister) -> None:
+        self._lanes = lanes
+        self._judged = Allowance(limits.MAX_JUDGED_BYTES)
+        self._callers = Allowance(limits.MAX_OPEN_OFFERS)
         self._nodes = nodes
         self._waiting: dict[TemplateKey, list[Callable[[Verdict], None]]] = {}
         self._verdicts: TLRUCache[TemplateKey, Verdict] = TLRUCache(
@@ -85,23 +94,33 @@ class Admission:
         """Calls `done` at once if the template is known."""
         if verdict := self._verdicts.get(key):
             return done(verdict)
+        if len(key.content) > limits.MAX_TEMPLATE_BYTES:
+            return done(Refusal("the pod is larger than the limit of 1 MiB"))
+        if not self._callers.take(key.source, done):
+            return done(_TOO_MUCH)
         if key in self._waiting:
             return self._waiting[key].append(done)
+        if not self._judged.take(key.source, key, len(key.content)):
+            self._callers.give_back(key.source, done)
+            return done(_TOO_MUCH)
+        self._waiting[key] = [done]
         offered = _read(key.content)
         if isinstance(offered, Refusal):
-            return done(offered)
+            return self._conclude(key, offered)
         offered.spec["schedulerName"] = key.handover_to or DEFAULT_SCHEDULER
-        self._waiting[key] = [done]
 
         def dry_run(node: str, handover: str) -> None:
             manifest = delegate_manifest(offered, identity, node, anchor_uid)
-            self._api.submit(create_pod(manifest, dry_run=True), partial(learn, node, handover))
+            request = create_pod(manifest, dry_run=True)
+            self._lanes.submit(key.source, request, partial(learn, node, handover))
 
         def learn(node: str, handover: str, reply: Reply) -> None:
             pod = decode_pod(reply.body) if reply.ok else None
             if node and (pod.spec.node_name != node if pod else reply.code in (400, 403, 422)):
                 # The node may be all that is wrong: a policy forbids it, or a webhook adds a gate.
                 dry_run("", "its admission takes no pod with a preset node")
+            elif pod and pod.spec.scheduler_name == PROXY_SCHEDULER:
+                self._conclude(key, Refusal("a delegate cannot be sent on to another cluster"))
             elif pod:
                 self._conclude(key, _admitted(key, offered, profile, pod, handover))
             else:
@@ -119,7 +138,9 @@ class Admission:
     def _conclude(self, key: TemplateKey, verdict: Verdict) -> None:
         if isinstance(verdict, Admitted) or len(key.content) < _REFUSAL_BYTES:
             self._verdicts[key] = verdict
+        self._judged.give_back(key.source, key, len(key.content))
         for done in self._waiting.pop(key):
+            self._callers.give_back(key.source, done)
             done(verdict)
 
 
@@ -148,8 +169,6 @@ def _admitted(
 
 
 def _read(content: bytes) -> Offered | Refusal:
-    if len(content) > MAX_TEMPLATE_BYTES:
-        return Refusal("the pod is larger than the limit of 1 MiB")
     try:
         offered = decode_offered(content)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

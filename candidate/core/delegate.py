@@ -65,13 +65,20 @@ class Delegate:
         self.interrupted |= meta.deletion_timestamp is not None and not status.finished
         news = not old or status != self.status or meta.deletion_timestamp != old.deletion_timestamp
         news |= pod.spec.node_name != self.node
-        self.meta = msgspec.structs.replace(meta, labels={}, annotations={})
+        self.meta = msgspec.structs.replace(meta, labels={}, annotations={}, owner_references=())
         self.node, self.status = pod.spec.node_name, status
         return news
 
     @property
     def awaits_node(self) -> bool:
         return not (self.node or self.never_ran or self.gone)
+
+    @property
+    def held_back(self) -> bool:
+        """It is deleted, and stays only until its source has recorded that it existed."""
+        if not self.meta or self.gone or self.settle_wanted:
+            return False
+        return bool(self.meta.deletion_timestamp) and HISTORY_FINALIZER in self.meta.finalizers
 
     def next_call(self) -> Request | None:
         meta = self.meta
@@ -108,6 +115,13 @@ def absence(identity: Identity, refusal: Refusal) -> wire.CandidateMessage:
     report = _report(identity)
     report.state = wire.DELEGATE_STATE_ABSENT
     report.refusal.CopyFrom(to_wire(refusal))
+    return wire.CandidateMessage(report=report)
+
+
+def forgotten(identity: Identity) -> wire.CandidateMessage:
+    """There is no trace of it, but there may have been."""
+    report = _report(identity)
+    report.state, report.status, report.interrupted = wire.DELEGATE_STATE_GONE, b"{}", True
     return wire.CandidateMessage(report=report)
 
 

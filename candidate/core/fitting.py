@@ -12,6 +12,7 @@ from berth.framework.profile import Filtered
 from berth.framework.verdicts import Handover, Mask, Prospect, Refusal, Retry
 from berth.link.v1 import link_pb2 as wire
 from candidate.core.admission import Admitted
+from candidate.core.holdings import Headroom, Holdings
 from candidate.core.manifest import Identity
 from candidate.core.reserved import Handovers, Reserved
 from candidate.core.snapshot import Snapshot
@@ -38,7 +39,8 @@ class NoPlace(NamedTuple):
 
 
 class Fitter:
-    def __init__(self, snapshot: Snapshot, handovers: Handovers) -> None:
+    def __init__(self, snapshot: Snapshot, handovers: Handovers, holdings: Holdings) -> None:
+        self._holdings = holdings
         self._snapshot = snapshot
         self._handovers = handovers
         # Turns among nodes that tie, and where the last sample of nodes ended.
@@ -47,6 +49,15 @@ class Fitter:
 
     def judge(self, admitted: Admitted, terms: Terms) -> Outlook | NoPlace:
         """Changes nothing."""
+        if (headroom := self._headroom(admitted)) and headroom.pods < 1:
+            return NoPlace(Refusal(headroom.limit), frozenset((Change.POD_REMOVED, Change.NODE)))
+        return self._judge_nodes(admitted, terms)
+
+    def _headroom(self, admitted: Admitted) -> Headroom | None:
+        key, requests = admitted.key, admitted.occupant.footprint.requests
+        return self._holdings.headroom(key.source, key.namespace, requests)
+
+    def _judge_nodes(self, admitted: Admitted, terms: Terms) -> Outlook | NoPlace:
         profile, template, present = admitted.profile, admitted.template, self._snapshot.present
         filtered = profile.filter(template, present)
         if isinstance(filtered, Refusal):
@@ -72,8 +83,10 @@ class Fitter:
     def room(self, admitted: Admitted, outlook: Outlook) -> int:
         """At most this many such pods would be taken."""
         if outlook.feasible is None:
-            return MAX_PENDING_HANDOVERS - self._handovers.pending(admitted.digest)
-        return self._snapshot.room_for(admitted.occupant, outlook.feasible)
+            pods = MAX_PENDING_HANDOVERS - self._handovers.pending(admitted.digest)
+        else:
+            pods = self._snapshot.room_for(admitted.occupant, outlook.feasible)
+        return min(pods, headroom.pods) if (headroom := self._headroom(admitted)) else pods
 
     def reserve(
         self, identity: Identity, admitted: Admitted, terms: Terms, avoid: Sequence[str]
@@ -82,7 +95,9 @@ class Fitter:
         if isinstance(outlook, NoPlace):
             return outlook
         cycle = Cycle(identity.uid, admitted.template)
-        reserved = Reserved(self._snapshot, self._handovers, identity, admitted, cycle)
+        reserved = Reserved(
+            self._snapshot, self._handovers, self._holdings, identity, admitted, cycle
+        )
         feasible, handover = outlook
         if feasible is not None:
             best = self._best(admitted, cycle, self._avoiding(feasible, avoid))
@@ -96,6 +111,7 @@ class Fitter:
             reserved.handover, reserved.prospect = handover.reason, handover.prospect
             reserved.pinned = handover.pinned and not avoid
             self._handovers.set(admitted.digest, identity, True)
+        reserved.count_against_source()
         return reserved
 
     def confirm(self, reserved: Reserved) -> Refusal | None:
@@ -105,7 +121,7 @@ class Fitter:
             return None
         snapshot.discharge(reserved.charge)
         reserved.charge = None
-        outlook = self.judge(admitted, Terms())
+        outlook = self._judge_nodes(admitted, Terms())
         if isinstance(outlook, Outlook) and outlook.feasible is not None and not outlook.handover:
             if outlook.feasible[cycle.row]:
                 reserved.take_node(cycle.row, tentative=False)

@@ -19,6 +19,9 @@ class Grant(NamedTuple):
     namespaces: tuple[str, ...]
     pre_bind_wait: Wait | None
     always_handover: bool
+    quota: dict[str, int]
+    # The namespace of a Source, or "" for a ClusterSource.
+    scope: str
 
 
 class Grants:
@@ -43,7 +46,8 @@ class Grants:
             log.error("%s", self._problems[meta.uid])
         else:
             namespaces = tuple(spec.namespaces) if isinstance(spec, ClusterSourceSpec) else ()
-            grant = Grant(namespaces, wait_from(spec.pre_bind_wait, title), spec.always_handover)
+            wait = wait_from(spec.pre_bind_wait, title)
+            grant = Grant(namespaces, wait, spec.always_handover, spec.quota, meta.namespace)
             self._grants.setdefault(meta.name, {})[meta.namespace] = grant
         self.on_change()
 
@@ -58,10 +62,20 @@ class Grants:
         problems = [text for uid, text in self._problems.items() if self._by_uid[uid][0] == source]
         return "; ".join(problems) or f"the target has no Source or ClusterSource named {source!r}"
 
+    def why_not(self, source: str, namespace: str) -> str:
+        for uid, problem in self._problems.items():
+            if self._by_uid[uid] in ((source, namespace), (source, "")):
+                return problem
+        return (
+            f"namespace {namespace!r} is not granted to source {source!r} "
+            "by a Source or ClusterSource"
+        )
+
     def find(self, source: str, namespace: str) -> Grant | None:
         """A Source in the namespace goes before the ClusterSource."""
         grants = self._grants.get(source, {})
-        if not namespace:
+        # A Source with a mistake in it may have been meant to limit the ClusterSource.
+        if not namespace or any(self._by_uid[uid] == (source, namespace) for uid in self._problems):
             return None
         if namespace in grants:
             return grants[namespace]

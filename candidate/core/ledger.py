@@ -1,22 +1,24 @@
 """Creates, follows and deletes delegates, and gives the definite word on each attempt."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
 from berth.api import names
 from berth.clock import Clock, backoff
 from berth.framework.verdicts import Refusal, Retry
-from berth.kube.calls import REQUEST_TIMEOUT, Api, Reply, Request
+from berth.kube.calls import REQUEST_TIMEOUT, Reply, Request
 from berth.kube.footprint import footprint
 from berth.kube.objects import Pod, decode_pod, find_condition
 from berth.link.v1 import link_pb2 as wire
 from candidate.core.admission import Admission, api_refusal
-from candidate.core.delegate import Delegate, absence
+from candidate.core.delegate import Delegate, absence, forgotten
+from candidate.core.holdings import Holding, Holdings
+from candidate.core.limits import MAX_INQUIRIES, Allowance, Lanes
 from candidate.core.manifest import Identity, LinkId, delegate_manifest, identify, pin
 from candidate.core.reserved import Handovers, Reserved
-from candidate.core.session import Session
+from candidate.core.session import Session, SessionId
 from candidate.core.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
@@ -29,14 +31,16 @@ class Ledger:
     def __init__(
         self,
         clock: Clock,
-        api: Api,
+        lanes: Lanes,
         snapshot: Snapshot,
         admission: Admission,
         handovers: Handovers,
+        holdings: Holdings,
         sessions: Mapping[LinkId, Session],
     ) -> None:
         self._clock = clock
-        self._api = api
+        self._lanes = lanes
+        self._holdings = holdings
         self._snapshot = snapshot
         self._admission = admission
         self._handovers = handovers
@@ -45,9 +49,16 @@ class Ledger:
         # By the delegate's own UID, so that one whose marks are edited is still followed.
         self._watched: dict[str, Delegate] = {}
         self._inquiries: set[tuple[Session, Identity]] = set()
+        self._inquiry_places = Allowance(MAX_INQUIRIES)
+
+    def links(self) -> Iterable[LinkId]:
+        return self._delegates.keys()
+
+    def of(self, link: LinkId) -> Iterable[Delegate]:
+        return self._delegates.get(link, {}).values()
 
     def inventory(self, link: LinkId) -> list[wire.CandidateMessage]:
-        return [d.report() for d in self._delegates.get(link, {}).values() if d.meta]
+        return [d.report() for d in self.of(link) if d.meta]
 
     def create(self, reserved: Reserved, anchor_uid: str) -> None:
         identity, admitted, cycle = reserved.identity, reserved.admitted, reserved.cycle
@@ -66,34 +77,43 @@ class Ledger:
         request = admitted.profile.pre_bind(cycle) or admitted.profile.bind(cycle)
         if isinstance(request, Refusal):
             return self._never_created(delegate, replace(request, retry=Retry.POD_LATER))
-        self._api.submit(request, partial(self._created, delegate))
+        reserved.count_against_source()
+        request = replace(request, fenced=True)
+        self._lanes.submit(identity.link.source, request, partial(self._created, delegate))
 
     def inquire(self, session: Session, inquiry: wire.Inquiry) -> None:
         uid, number = inquiry.attempt.pod_uid, inquiry.attempt.number
         if known := self._find(session.link, uid, number):
             return self._tell(known)
         identity = Identity(session.link, uid, number, inquiry.namespace, inquiry.pod_name)
-        if (session, identity) in self._inquiries:
+        key, asked_in = (session, identity), SessionId.parse(inquiry.session)
+        # Past the limit it goes unanswered, and the proxy asks again.
+        if key in self._inquiries or not self._inquiry_places.take(session.link.source, key):
             return
-        self._inquiries.add((session, identity))
+        self._inquiries.add(key)
+        history_whole = asked_in.era in ("", session.id.era)
+        foreign = asked_in.process not in ("", session.id.process)
 
         def answer(pod: Pod | None) -> None:
-            self._inquiries.remove((session, identity))
+            self._inquiries.remove(key)
+            self._inquiry_places.give_back(session.link.source, key)
             if pod:
                 self._observe(pod)
             if not self._find(session.link, uid, number) and not (pod and number == 0):
-                session.send(absence(identity, Refusal("it has no such pod", Retry.POD_LATER)))
+                none = Refusal("it has no such pod", Retry.POD_LATER)
+                session.send(absence(identity, none) if history_whole else forgotten(identity))
 
         # This process knows of every create that it sent. Another's may still be on its way.
-        process = inquiry.session.partition(".")[0]
-        foreign = process not in ("", session.id.partition(".")[0])
         delay = session.opened_at + CREATE_DEADLINE - self._clock.now() if foreign else 0
         self._clock.after(max(0.0, delay), partial(self._look_up, identity, answer))
 
     def settle(self, link: LinkId, attempt: wire.Attempt) -> None:
         if delegate := self._find(link, attempt.pod_uid, attempt.number):
-            delegate.settle_wanted = True
-            self._tend(delegate)
+            self.let_go(delegate)
+
+    def let_go(self, delegate: Delegate) -> None:
+        delegate.settle_wanted = True
+        self._tend(delegate)
 
     def withdraw(self, link: LinkId, attempt: wire.Attempt) -> None:
         if delegate := self._find(link, attempt.pod_uid, attempt.number):
@@ -180,7 +200,7 @@ class Ledger:
                 again = partial(self._look_up, identity, done, failures + 1)
                 self._clock.after(backoff(failures + 1), again)
 
-        self._api.submit(Request("GET", identity.path), replied)
+        self._lanes.submit(identity.link.source, Request("GET", identity.path), replied)
 
     def _observe(self, pod: Pod, delegate: Delegate | None = None) -> Delegate | None:
         delegate = delegate or self._watched.get(pod.metadata.uid)
@@ -193,6 +213,7 @@ class Ledger:
             delegate = known or self._add(identity)
         if reserved := delegate.creating:
             delegate.creating = None
+            self._holdings.set(reserved, None)
             if reserved.handover:
                 delegate.estimate = reserved
             else:
@@ -201,6 +222,9 @@ class Ledger:
             if footprint(pod) != reserved.admitted.occupant.footprint:
                 self._admission.forget(reserved.admitted.key)
         if delegate.observe(pod):
+            owner = delegate.identity
+            holding = Holding(owner.link.source, owner.namespace, footprint(pod).requests)
+            self._holdings.set(delegate, None if pod.status.finished else holding)
             self._count_handover(delegate)
             self._tell(delegate)
         self._tend(delegate)
@@ -209,6 +233,7 @@ class Ledger:
     def _mark_gone(self, delegate: Delegate) -> None:
         if not delegate.gone:
             delegate.gone = True
+            self._holdings.set(delegate, None)
             if delegate.assumed:
                 self._snapshot.discharge(delegate.assumed)
                 delegate.assumed = None
@@ -232,7 +257,8 @@ class Ledger:
             self._forget(delegate)
         elif not delegate.calling and (request := delegate.next_call()):
             delegate.calling = True
-            self._api.submit(request, partial(self._tended, delegate, request))
+            done = partial(self._tended, delegate, request)
+            self._lanes.submit(delegate.identity.link.source, request, done)
 
     def _tended(self, delegate: Delegate, request: Request, reply: Reply) -> None:
         def resume() -> None:
@@ -270,3 +296,5 @@ class Ledger:
         identity = delegate.identity
         if self._find(identity.link, identity.uid, identity.attempt) is delegate:
             del self._delegates[identity.link][identity.uid, identity.attempt]
+            if not self._delegates[identity.link]:
+                del self._delegates[identity.link]

@@ -9,6 +9,9 @@ from berth.api import names
 from berth.kube.calls import resource_path
 from berth.kube.objects import REQUIRED, Json, Meta
 
+# A kubelet takes a pod that is marked as a mirror for a critical one, and evicts others for it.
+_OWN_MARKS = (f"{names.GROUP}/", "kubernetes.io/config.")
+
 
 class LinkId(NamedTuple):
     source: str
@@ -98,7 +101,7 @@ def pin(manifest: Json, node: str) -> None:
 
 
 def _without_own_marks(annotations: dict[str, str]) -> dict[str, str]:
-    return {key: text for key, text in annotations.items() if not key.startswith(f"{names.GROUP}/")}
+    return {key: text for key, text in annotations.items() if not key.startswith(_OWN_MARKS)}
 
 
 def identify(meta: Meta) -> Identity | None:

@@ -14,9 +14,10 @@ from berth.framework.verdicts import Refusal, Retry
 from berth.link.refusals import to_wire
 from berth.link.v1 import link_pb2 as wire
 from berth.settings.waits import Wait, pre_bind_wait, wait_from
-from candidate.core.admission import Admission, TemplateKey, Verdict
+from candidate.core.admission import Admission, Admitted, TemplateKey, Verdict
 from candidate.core.fitting import Fitter, NoPlace, Terms
 from candidate.core.grants import Grants
+from candidate.core.limits import MAX_KEPT_BYTES, MAX_OPEN_OFFERS, Allowance
 from candidate.core.manifest import Identity
 from candidate.core.reserved import Reserved
 from candidate.core.session import Session
@@ -24,7 +25,7 @@ from candidate.core.waitlist import Waiter, Waitlist
 
 log = logging.getLogger(__name__)
 
-MAX_OPEN_OFFERS = 8192
+_TOO_MANY = "too many of the source's offers are open"
 _NAMESPACE = re.compile(DNS_LABEL)
 
 
@@ -39,6 +40,9 @@ class _Open:
     avoid: tuple[str, ...]
     wait: Wait
     answered: bool = False
+    # These two are set while they count against the source's allowances.
+    counted: bool = False
+    admitted: Admitted | None = None
     reserved: Reserved | None = None
     expiry: Timer | None = None
 
@@ -61,6 +65,8 @@ class Reservations:
         self._profiles = profiles
         self._first_profile = next(iter(profiles.values()))
         self._open: dict[Session, dict[str, _Open]] = {}
+        self._places = Allowance(MAX_OPEN_OFFERS)
+        self._bytes = Allowance(MAX_KEPT_BYTES)
 
     def offer(self, session: Session, offer: wire.Offer, anchor_uid: str, busy: str = "") -> None:
         """`busy` is why no offer can be taken just now."""
@@ -79,10 +85,11 @@ class Reservations:
             tuple(offer.avoid_nodes),
             pre_bind_wait(pod_wait, grant.pre_bind_wait if grant else None, default_wait),
         )
+        entry.counted = self._places.take(session.link.source, entry)
         if not grant or not _NAMESPACE.match(namespace):
-            self._refuse(entry, _not_granted(entry.identity))
-        elif busy or len(offers) > MAX_OPEN_OFFERS:
-            self._refuse(entry, Refusal(busy or "too many offers are open", Retry.TEMPLATE_LATER))
+            self._refuse(entry, Refusal(self._grants.why_not(session.link.source, namespace)))
+        elif busy or not entry.counted:
+            self._refuse(entry, Refusal(busy or _TOO_MANY, Retry.TEMPLATE_LATER))
         else:
             scheduler = offer.handover_to or (DEFAULT_SCHEDULER if grant.always_handover else "")
             key = TemplateKey(
@@ -114,7 +121,8 @@ class Reservations:
             reason = f"the reservation ended before the commit (pre-bind wait {entry.wait})"
             refusal = Refusal(reason, Retry.TEMPLATE_LATER)
         elif not self._grants.find(session.link.source, identity.namespace):
-            refusal = replace(_not_granted(identity), retry=Retry.TEMPLATE_LATER)
+            reason = self._grants.why_not(session.link.source, identity.namespace)
+            refusal = Refusal(reason, Retry.TEMPLATE_LATER)
         elif not (refusal := self._fitter.confirm(reserved)):
             entry.reserved = None
         self._end(entry)
@@ -125,6 +133,9 @@ class Reservations:
             return
         if isinstance(verdict, Refusal):
             return self._refuse(entry, verdict)
+        if not self._bytes.take(*verdict.claim):
+            return self._refuse(entry, Refusal(_TOO_MANY, Retry.TEMPLATE_LATER))
+        entry.admitted = verdict
         reserved = self._fitter.reserve(entry.identity, verdict, entry.terms, entry.avoid)
         if isinstance(reserved, NoPlace):
             return self._refuse(
@@ -201,18 +212,16 @@ class Reservations:
     def _end(self, entry: _Open) -> None:
         entry.answered = True
         del self._open[entry.session][entry.identity.uid]
+        if entry.counted:
+            self._places.give_back(entry.session.link.source, entry)
         self._free_node(entry)
 
     def _free_node(self, entry: _Open) -> None:
         if entry.expiry:
             entry.expiry.cancel()
+        if entry.admitted:
+            self._bytes.give_back(*entry.admitted.claim)
+            entry.admitted = None
         if entry.reserved:
             entry.reserved.give_up()
             entry.reserved = None
-
-
-def _not_granted(identity: Identity) -> Refusal:
-    return Refusal(
-        f"namespace {identity.namespace!r} is not granted to source {identity.link.source!r} "
-        "by a Source or ClusterSource"
-    )

@@ -6,6 +6,7 @@ from berth.framework.listers import Change
 from berth.framework.plugin import Cycle
 from berth.framework.verdicts import Prospect
 from candidate.core.admission import Admitted
+from candidate.core.holdings import Holding, Holdings
 from candidate.core.manifest import Identity
 from candidate.core.snapshot import Charge, Snapshot
 
@@ -30,12 +31,13 @@ class Handovers:
             self._snapshot.on_change(Change.HANDOVER_ENDED)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Reserved:
     """Its holder ends it with `give_up`, or with a create."""
 
     snapshot: Snapshot
     handovers: Handovers
+    holdings: Holdings
     identity: Identity
     admitted: Admitted
     cycle: Cycle
@@ -52,6 +54,11 @@ class Reserved:
         self.cycle.row, self.cycle.place = row, self.snapshot.name_of(row)
         self.charge = self.snapshot.charge(occupant._replace(tentative=tentative), row)
 
+    def count_against_source(self) -> None:
+        key, requests = self.admitted.key, self.admitted.occupant.footprint.requests
+        undecided = self.charge is not None and self.charge.occupant.tentative
+        self.holdings.set(self, Holding(key.source, key.namespace, requests, undecided))
+
     def free_node(self) -> None:
         self.admitted.profile.unreserve(self.cycle)
         if self.charge:
@@ -60,4 +67,5 @@ class Reserved:
 
     def give_up(self) -> None:
         self.free_node()
+        self.holdings.set(self, None)
         self.handovers.set(self.admitted.digest, self.identity, False)

@@ -16,23 +16,25 @@ from berth.kube.events import EventRecorder
 from berth.link.v1 import link_pb2 as wire
 from berth.link.version import PROTOCOL_VERSION
 from berth.settings.waits import Wait
+from candidate.core.absentees import Absentees
 from candidate.core.admission import Admission
+from candidate.core.anchor import Anchor
 from candidate.core.delegate import absence
 from candidate.core.fitting import Fitter
 from candidate.core.grants import Grants
+from candidate.core.holdings import Holdings
 from candidate.core.ledger import Ledger
+from candidate.core.limits import MAX_STREAMS, Lanes, oversized
 from candidate.core.manifest import LinkId
 from candidate.core.reservations import Reservations
 from candidate.core.reserved import Handovers, Reserved
-from candidate.core.session import EndCode, Session, StreamRefusedError
+from candidate.core.session import EndCode, Session, SessionId, StreamRefusedError
 from candidate.core.snapshot import Snapshot
 from candidate.core.waitlist import Waitlist
 
 log = logging.getLogger(__name__)
 
-_CAPACITY_SECONDS = 5.0
-# With more calls than this waiting for the API server, offers go elsewhere.
-MAX_PENDING_CALLS = 2048
+_REVIEW_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -58,12 +60,15 @@ class CandidateScheduler:
         self._clock = clock
         self._api = api
         self._cluster_uid = cluster_uid
-        self._session_ids = (f"{process_id}.{number}" for number in itertools.count(1))
+        self._session_ids = ((process_id, str(number)) for number in itertools.count(1))
+        self._lanes = Lanes(api)
         self._sessions: dict[LinkId, Session] = {}
         self._capacity = wire.Capacity()
 
-        # Empty while there is no Anchor.
-        self.anchor_uid = ""
+        # False while the first lists are read.
+        self.serving = True
+        self.anchor = Anchor()
+        self.anchor.on_change = self._anchor_changed
         self.snapshot = Snapshot()
         self.grants = Grants(settings.namespace)
         self.grants.on_change = self._grants_changed
@@ -74,15 +79,19 @@ class CandidateScheduler:
             events = EventRecorder(plan.name, clock, api, backlog)
             profile = plan.build(Handle(self.snapshot, api, events, waiting, dra))
             self.profiles[plan.name] = (profile, settings.pre_bind_waits[plan.name])
-        admission = Admission(clock, api, self.snapshot)
+        admission = Admission(clock, self._lanes, self.snapshot)
         handovers = Handovers(self.snapshot)
-        fitter = Fitter(self.snapshot, handovers)
+        self.holdings = Holdings(self.snapshot, self.grants, self._sessions.keys())
+        fitter = Fitter(self.snapshot, handovers, self.holdings)
         self._waitlist = Waitlist(clock, self.snapshot, fitter)
         self._reservations = Reservations(
             clock, fitter, self.grants, admission, self._waitlist, self.profiles
         )
-        self.ledger = Ledger(clock, api, self.snapshot, admission, handovers, self._sessions)
-        clock.after(_CAPACITY_SECONDS, self._keep_reporting_capacity)
+        self.ledger = Ledger(
+            clock, self._lanes, self.snapshot, admission, handovers, self.holdings, self._sessions
+        )
+        self._absentees = Absentees(clock, api, self.anchor, self.grants, self.ledger)
+        clock.after(_REVIEW_SECONDS, self._keep_reviewing)
 
     def open(
         self,
@@ -108,14 +117,17 @@ class CandidateScheduler:
             if older.epoch > hello.epoch:
                 raise StreamRefusedError("ABORTED", "a newer proxy serves this link")
             self._end(older, "ABORTED", "a newer stream serves this link")
+        if sum(other.source == source for other in self._sessions) >= MAX_STREAMS:
+            raise StreamRefusedError("RESOURCE_EXHAUSTED", f"the source has {MAX_STREAMS} streams")
 
         self._report_capacity()
-        session = Session(link, next(self._session_ids), hello.epoch, self._clock.now(), send, end)
+        name = SessionId(*next(self._session_ids), self.anchor.era(source))
+        session = Session(link, name, hello.epoch, self._clock.now(), send, end)
         self._sessions[link] = session
         welcome = wire.Welcome(
             cluster_name=self._settings.cluster_name,
             ledger=f"{self._cluster_uid}/{source}",
-            session=session.id,
+            session=str(name),
         )
         send(wire.CandidateMessage(welcome=welcome))
         for report in self.ledger.inventory(link):
@@ -136,8 +148,11 @@ class CandidateScheduler:
         if self._sessions.get(session.link) is not session:
             return
         match message.WhichOneof("kind"):
+            case "offer" | "inquiry" as kind if oversized(getattr(message, kind)):
+                self._end(session, "RESOURCE_EXHAUSTED", f"a name in an {kind} is too long")
             case "offer":
-                self._reservations.offer(session, message.offer, self.anchor_uid, self._obstacle())
+                obstacle = self._obstacle(session.link.source)
+                self._reservations.offer(session, message.offer, self.anchor.uid, obstacle)
             case "release":
                 self._reservations.release(session, message.release)
             case "commit":
@@ -161,14 +176,14 @@ class CandidateScheduler:
     def _commit(self, session: Session, attempt: wire.Attempt) -> None:
         outcome = self._reservations.use(session, attempt)
         if isinstance(outcome, Reserved):
-            self.ledger.create(outcome, self.anchor_uid)
+            self.ledger.create(outcome, self.anchor.uid)
         elif outcome:
             session.send(absence(*outcome))
 
-    def _obstacle(self) -> str:
-        if not self.anchor_uid:
+    def _obstacle(self, source: str) -> str:
+        if not self.anchor.uid:
             return "the Anchor that owns delegates is missing or being deleted"
-        return "the API server is behind" if self._api.pending > MAX_PENDING_CALLS else ""
+        return "the API server is behind" if self._lanes.behind(source) else ""
 
     def _end(self, session: Session, code: EndCode, reason: str) -> None:
         self.close(session)
@@ -180,9 +195,16 @@ class CandidateScheduler:
                 self._end(session, "PERMISSION_DENIED", reason)
         self._waitlist.wake_all()
 
-    def _keep_reporting_capacity(self) -> None:
+    def _anchor_changed(self) -> None:
+        for session in list(self._sessions.values()):
+            if session.id.era != self.anchor.era(session.link.source):
+                self._end(session, "ABORTED", "the Anchor has changed")
+
+    def _keep_reviewing(self) -> None:
         self._report_capacity()
-        self._clock.after(_CAPACITY_SECONDS, self._keep_reporting_capacity)
+        if self.serving:
+            self._absentees.review(self._sessions)
+        self._clock.after(_REVIEW_SECONDS, self._keep_reviewing)
 
     def _report_capacity(self) -> None:
         allocatable, free = self.snapshot.totals()

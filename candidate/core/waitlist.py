@@ -8,9 +8,11 @@ from berth.framework.verdicts import Retry
 from berth.link.v1 import link_pb2 as wire
 from candidate.core.admission import Admitted
 from candidate.core.fitting import Fitter, Outlook, Terms
+from candidate.core.limits import MAX_KEPT_BYTES, Allowance
 from candidate.core.session import Session
 from candidate.core.snapshot import Snapshot
 
+# Per source.
 MAX_TEMPLATES = 50_000
 # Rechecks are spaced in step with their cost, so they take a bounded share of the CPU.
 _PAUSE_PER_TEMPLATE = 0.001
@@ -30,6 +32,8 @@ class Waitlist:
 
     def __init__(self, clock: Clock, snapshot: Snapshot, fitter: Fitter) -> None:
         self._fitter = fitter
+        self._places = Allowance(MAX_TEMPLATES)
+        self._bytes = Allowance(MAX_KEPT_BYTES)
         # None stands for a template that was refused before it was tried on nodes.
         self._templates: dict[_Key, Waiter | None] = {}
         self._interested: dict[Change, dict[_Key, None]] = {change: {} for change in Change}
@@ -40,7 +44,10 @@ class Waitlist:
     def add(self, session: Session, template_id: int, waiter: Waiter | None) -> bool:
         """False if the list is full, so that the source must poll."""
         self.forget(session, template_id)
-        if len(self._templates) >= MAX_TEMPLATES:
+        if not self._places.take(session.link.source, (session, template_id)):
+            return False
+        if waiter and not self._bytes.take(*waiter.admitted.claim):
+            self._places.give_back(session.link.source, (session, template_id))
             return False
         self._templates[session, template_id] = waiter
         for change in waiter.wakes_on if waiter else ():
@@ -48,7 +55,11 @@ class Waitlist:
         return True
 
     def forget(self, session: Session, template_id: int) -> None:
-        if waiter := self._templates.pop((session, template_id), None):
+        if (session, template_id) not in self._templates:
+            return
+        self._places.give_back(session.link.source, (session, template_id))
+        if waiter := self._templates.pop((session, template_id)):
+            self._bytes.give_back(*waiter.admitted.claim)
             for change in waiter.wakes_on:
                 del self._interested[change][session, template_id]
 

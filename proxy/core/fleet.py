@@ -1,7 +1,9 @@
 """The targets that the proxy knows, and the state of the link to each."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 
 import numpy as np
 from pydantic import ValidationError
@@ -28,6 +30,13 @@ def key_of_node(node: str) -> str | None:
     return "/".join(reversed(node.removeprefix(_NODE_PREFIX).split(".")))
 
 
+def _lost_since(resource: Object) -> float | None:
+    try:
+        return datetime.fromisoformat(resource.status["lostSince"]).timestamp()
+    except (KeyError, ValueError):
+        return None
+
+
 @dataclass(eq=False)
 class Link:
     """One stream, from the end of its inventory."""
@@ -52,6 +61,8 @@ class Target:
 
     link: Link | None = None
     link_problem: str = CONNECTING
+    # By the wall clock, since the Target's status carries it from one proxy to the next.
+    lost_since: float | None = None
     capacity: wire.Capacity | None = None
     node_problem: str = "its virtual node is being created"
     cordoned: bool = False
@@ -82,6 +93,8 @@ class Fleet:
         self.on_change: Callable[[], None] = lambda: None
         # Called when a target's earlier refusals no longer count.
         self.on_new_terms: Callable[[Target], None] = lambda _: None
+        # Called when the fate of a target's pods may have changed.
+        self.on_edit: Callable[[Target], None] = lambda _: None
         self.targets: list[Target] = []
         self.by_key: dict[str, Target] = {}
         self._scopes: dict[str, Mask] = {}
@@ -92,7 +105,7 @@ class Fleet:
 
     def update(self, resource: Object) -> Target:
         meta = resource.metadata
-        target = Target(meta.name, meta.namespace)
+        target = Target(meta.name, meta.namespace, lost_since=_lost_since(resource))
         target = self.by_key.setdefault(target.key, target)
         before = (target.labels, target.spec, target.spec_problem, target.deleted)
         target.labels, target.deleted = meta.labels, meta.deletion_timestamp is not None
@@ -106,15 +119,20 @@ class Fleet:
             self.on_new_terms(target)
         if before != (target.labels, target.spec, target.spec_problem, target.deleted):
             self._renumber()
+            self.on_edit(target)
         return target
 
-    def add_deleted(self, key: str) -> Target:
+    def add_deleted(self, key: str, last_spec: str) -> Target:
         namespace, _, name = key.rpartition("/")
-        return self.by_key.setdefault(key, Target(name, namespace, deleted=True))
+        target = Target(name, namespace, deleted=True)
+        with suppress(ValidationError):
+            target.spec = TargetSpec.model_validate_json(last_spec)
+        return self.by_key.setdefault(key, target)
 
     def delete(self, target: Target) -> None:
         target.deleted = True
         self._renumber()
+        self.on_edit(target)
 
     def forget(self, target: Target) -> None:
         del self.by_key[target.key]

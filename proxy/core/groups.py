@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from berth.api.names import LINK
 from berth.api.wishes import Wishes, read_wishes, wish_annotations
 from berth.clock import Clock, Timer, backoff
 from berth.framework.plugin import Template
@@ -24,6 +25,7 @@ from proxy.core.translation import template_of
 
 # Each poll costs a target a dry run, so with many groups each polls less often.
 _POLLS_PER_SECOND = 50
+_DELEGATE = Refusal(f"it has {LINK}, so it is a delegate, and those are never sent on")
 
 
 class ProxyProfile(NamedTuple):
@@ -139,7 +141,7 @@ class Groups:
         group = self._by_key.get(key)
         if not group:
             profile = self._profiles[scheduler]
-            wishes = read_wishes(meta.annotations)
+            wishes = _DELEGATE if LINK in meta.annotations else read_wishes(meta.annotations)
             if isinstance(wishes, Refusal):
                 template, wishes = Template(pod.view, refusal=wishes), Wishes()
             else:

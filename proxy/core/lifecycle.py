@@ -13,13 +13,13 @@ from berth.kube.calls import Api, Reply
 from berth.kube.events import EventRecorder
 from berth.kube.objects import PodStatus
 from berth.link.v1 import link_pb2 as wire
-from proxy.core import handover, mirror, writes
+from proxy.core import handover, mirror, outages, writes
 from proxy.core.fleet import Fleet, Link, Target, virtual_node_name
 from proxy.core.groups import ProxyProfile
 from proxy.core.offering import Applicant, Offering
 from proxy.core.pods import Choice, SourcePod
 from proxy.core.rounds import Pick
-from proxy.core.steps import Delegate, Step, next_step
+from proxy.core.steps import TARGET_LOST, Delegate, Step, next_step
 from proxy.core.tracking import Roster, Told, Tracked
 from proxy.core.writer import Writer
 
@@ -76,6 +76,8 @@ class Lifecycle:
         for tracked in claimed:
             tracked.told.stop_waiting()
             tracked.told = Told()
+            if self._link(tracked):
+                tracked.unlinked_at = None
             if tracked.delegate and tracked.delegate.exists:
                 tracked.delegate = None
         unclaimed = [report for report in inventory if not self._note(target, report)]
@@ -83,9 +85,10 @@ class Lifecycle:
             self._advance(tracked)
         return unclaimed
 
-    def link_lost(self, target: Target) -> None:
+    def review(self, target: Target) -> None:
+        """The link is lost, or the Target edited."""
         for tracked in self.roster.claimed_by(target.key):
-            if tracked.removed:
+            if not self._link(tracked):
                 self._advance(tracked)
 
     def _note(self, target: Target, report: wire.Report) -> Tracked | None:
@@ -119,7 +122,31 @@ class Lifecycle:
         elif pod.deleting or pod.finished:
             self._offering.withdraw(tracked.applicant)
         self._settle(tracked, idle)
+        if tracked.claim and not self._link(tracked):
+            return self._take_unlinked(step, tracked, tracked.claim.target, idle)
         self._take(step, tracked, idle)
+
+    def _take_unlinked(self, usual: Step, tracked: Tracked, key: str, idle: bool) -> None:
+        target, pod = self._fleet.by_key.get(key), tracked.pod
+        lost = outages.outage(tracked, target, self._clock, partial(self._advance, tracked))
+        if not lost:
+            return self._take(usual, tracked, idle)
+        self._offering.withdraw(tracked.applicant)
+        message = f"Target {key} is lost: {lost.cause}."
+        match step := outages.step_in_outage(pod, tracked.delegate, usual, lost):
+            case Step.AWAIT_TARGET:
+                message += " The pod may have started there, so it waits."
+                self._explain(tracked, message, idle, TARGET_LOST)
+            case Step.MARK_UNREADY:
+                status = mirror.unready(pod, message, self._now())
+                self._writer.write(tracked, writes.status(pod, status))
+            case Step.FAIL_OVER:
+                self._warn(tracked, TARGET_LOST, f"{message} Evicting the pod.")
+                request = writes.status(pod, mirror.evicted(pod, message, self._now()))
+                # A new leader that has a link would leave the pod's version as it is.
+                self._writer.write(tracked, replace(request, fenced=True))
+            case _:
+                self._take(step, tracked, idle)
 
     def _take(self, step: Step, tracked: Tracked, idle: bool) -> None:
         pod = tracked.pod
@@ -185,14 +212,14 @@ class Lifecycle:
                 self._offering.land(applicant)
                 tracked.told.withdrawal = True
                 link.send(wire.ProxyMessage(withdrawal=tracked.attempt(delegate.attempt)))
-        self._explain(tracked, handover.explain(claim.target, delegate, applicant.message), idle)
+        message = handover.explain(claim.target, delegate, applicant.message)
+        self._explain(tracked, message, idle, "HandedOver")
 
-    def _explain(self, tracked: Tracked, message: str, idle: bool) -> None:
-        claimed = tracked.claim is not None
-        if request := writes.waiting(tracked.pod, message, self._now(), claimed=claimed):
+    def _explain(self, tracked: Tracked, message: str, idle: bool, claimed_as: str = "") -> None:
+        if request := writes.waiting(tracked.pod, message, self._now(), claimed_as):
             if not idle:
                 return self._when_idle(tracked)
-            self._warn(tracked, "HandedOver" if claimed else "FailedScheduling", message)
+            self._warn(tracked, claimed_as or "FailedScheduling", message)
             self._writer.write(tracked, request)
 
     def _recorded(self, tracked: Tracked, pick: Pick, choice: Choice, reply: Reply) -> None:
@@ -275,7 +302,7 @@ class Lifecycle:
         def done(reply: Reply) -> None:
             if delegate and reply.ok:
                 tracked.mirrored = (tracked.patched, delegate)
-            elif delegate and reply.code in (400, 422) and tracked.delegate is delegate:
+            elif delegate and reply.code in (400, 413, 422) and tracked.delegate is delegate:
                 # The phase must get through, whatever else the source finds invalid.
                 bare = mirror.phase_only(tracked.pod.view.status, delegate.status)
                 tracked.delegate = replace(delegate, status=bare)

@@ -13,7 +13,7 @@ from berth.kube.objects import (
     with_condition,
 )
 from proxy.core.pods import SourcePod
-from proxy.core.steps import Delegate
+from proxy.core.steps import TARGET_LOST, Delegate
 
 _DISRUPTION = "DisruptionTarget"
 _CONDITIONS = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", _DISRUPTION)
@@ -37,7 +37,7 @@ def mirrored(pod: SourcePod, delegate: Delegate, target: str, now: str) -> PodSt
         ),
     )
     if status.finished and delegate.interrupted and not pod.deleting:
-        return _disrupted(status, target, now)
+        return _deleted(status, target, now)
     return status
 
 
@@ -47,22 +47,37 @@ def ended(pod: SourcePod, delegate: Delegate | None, target: str, now: str) -> P
     status = mirrored(pod, delegate, target, now) if delegate and seen else pod.view.status
     if status.finished:
         return status
+    return _failed(status, now) if pod.deleting else _deleted(_failed(status, now), target, now)
+
+
+def unready(pod: SourcePod, message: str, now: str) -> PodStatus:
+    own = pod.view.status
+    condition = {"type": "Ready", "status": "False", "reason": TARGET_LOST, "message": message}
+    return replace(own, conditions=with_condition(own.conditions, condition, now))
+
+
+def evicted(pod: SourcePod, message: str, now: str) -> PodStatus:
+    return _disrupted(_failed(pod.view.status, now), TARGET_LOST, message, now)
+
+
+def _failed(status: PodStatus, now: str) -> PodStatus:
     conditions = status.conditions
     for kind in ("Ready", "ContainersReady"):
-        unready = {"type": kind, "status": "False", "reason": "PodFailed"}
-        conditions = with_condition(conditions, unready, now)
-    status = replace(
+        condition = {"type": kind, "status": "False", "reason": "PodFailed"}
+        conditions = with_condition(conditions, condition, now)
+    return replace(
         status,
         phase="Failed",
         conditions=conditions,
         container_statuses=tuple(map(_lost, status.container_statuses)),
         init_container_statuses=tuple(map(_lost, status.init_container_statuses)),
     )
-    return status if pod.deleting else _disrupted(status, target, now)
 
 
 def phase_only(own: PodStatus, theirs: PodStatus) -> PodStatus:
-    return replace(own, phase=theirs.phase, reason=theirs.reason, message=theirs.message)
+    return replace(
+        own, phase=theirs.phase, reason=theirs.reason[:128], message=theirs.message[:1024]
+    )
 
 
 def _adopt(conditions: tuple[Json, ...], theirs: Json, now: str) -> tuple[Json, ...]:
@@ -97,8 +112,11 @@ def _lost(container: ContainerStatus) -> ContainerStatus:
     return replace(container, ready=False, started=False, state={"terminated": unknown})
 
 
-def _disrupted(status: PodStatus, target: str, now: str) -> PodStatus:
-    reason, message = "DelegateDeleted", f"The pod was deleted in target {target}."
+def _deleted(status: PodStatus, target: str, now: str) -> PodStatus:
+    return _disrupted(status, "DelegateDeleted", f"The pod was deleted in target {target}.", now)
+
+
+def _disrupted(status: PodStatus, reason: str, message: str, now: str) -> PodStatus:
     condition = {"type": _DISRUPTION, "status": "True", "reason": reason, "message": message}
     conditions = _adopt(status.conditions, condition, now)
     return replace(status, phase="Failed", reason=reason, message=message, conditions=conditions)

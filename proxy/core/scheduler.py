@@ -13,14 +13,16 @@ from berth.kube.calls import Api
 from berth.kube.events import EventRecorder
 from berth.link.v1 import link_pb2 as wire
 from berth.settings.waits import Wait
-from proxy.core.fleet import Fleet, Link, Target
+from proxy.core.fleet import CONNECTING, Fleet, Link, Target
 from proxy.core.groups import ProxyProfile
 from proxy.core.lifecycle import Lifecycle
 from proxy.core.offering import Offering
+from proxy.core.squatters import Squatters
 from proxy.core.strays import Strays
 
 # With more pods than this in flight, chores wait.
 _QUIET_PODS = 4
+_MAX_CAPACITY_BYTES = 65_536
 
 
 @dataclass(frozen=True)
@@ -49,25 +51,32 @@ class ProxyScheduler:
         self.offering = Offering(clock, self.fleet, profiles, settings.backoff_range)
         backlog.busy = lambda: self.pods_in_hand() > _QUIET_PODS
         self.pods = Lifecycle(clock, api, backlog, self.fleet, self.offering, profiles)
+        self.fleet.on_edit = self.pods.review
+        self.squatters = Squatters(clock, api)
         self._strays = Strays(clock, api)
+        self._clock = clock
 
     def pods_in_hand(self) -> int:
         return self.offering.in_flight
 
     def link_opened(self, target: Target, link: Link, inventory: list[wire.Report]) -> None:
-        target.link = link
+        target.link, target.lost_since = link, None
         for report in self.pods.link_opened(target, inventory):
             self._strays.check(target, report)
         self.fleet.on_change()
 
     def link_failed(self, target: Target, problem: str) -> None:
         was_open, target.link = target.link is not None, None
+        first_word = target.link_problem == CONNECTING
+        if problem != CONNECTING:
+            target.lost_since = target.lost_since or self._clock.wall()
         if was_open or problem != target.link_problem:
             target.link_problem = problem
             self.fleet.on_change()
         if was_open:
             self.offering.link_lost(target)
-            self.pods.link_lost(target)
+        if was_open or first_word:
+            self.pods.review(target)
 
     def receive(self, target: Target, message: wire.CandidateMessage) -> None:
         match message.WhichOneof("kind"):
@@ -78,5 +87,5 @@ class ProxyScheduler:
             case "report":
                 if not self.pods.reported(target, message.report):
                     self._strays.check(target, message.report)
-            case "capacity":
+            case "capacity" if message.capacity.ByteSize() <= _MAX_CAPACITY_BYTES:
                 target.capacity = wire.Capacity.FromString(message.capacity.SerializeToString())

@@ -14,6 +14,9 @@ from berth.link.refusals import MAX_REASON, from_wire
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.pods import SourcePod
 
+# The reason of a pod that is not Ready, or was evicted, because its target cannot be reached.
+TARGET_LOST = "TargetLost"
+_MAX_NODE_NAME = 253
 _decode_status = msgspec.json.Decoder(PodStatus).decode
 
 
@@ -48,7 +51,7 @@ class Delegate:
             report.attempt.number,
             report.state == wire.DELEGATE_STATE_PRESENT,
             None,
-            report.node,
+            report.node[:_MAX_NODE_NAME],
             status,
             report.never_ran,
             report.interrupted,
@@ -75,6 +78,10 @@ class Step(enum.Enum):
     END = enum.auto()
     DROP_FINALIZER = enum.auto()
     FINISH_DELETION = enum.auto()
+    # While the target is lost.
+    AWAIT_TARGET = enum.auto()
+    MARK_UNREADY = enum.auto()
+    FAIL_OVER = enum.auto()
 
 
 def next_step(
@@ -84,12 +91,12 @@ def next_step(
     leaving = pod.deleting or pod.finished
     if not claimed:
         if leaving:
-            return _wind_up(pod)
+            return wind_up(pod)
         waits = pod.placed or pod.view.spec.scheduling_gates
         return Step.REST if waits else Step.SCHEDULE
     if delegate is None:
         # An inventory would have shown a finished pod's delegate.
-        return _wind_up(pod) if pod.finished and not pod.has_finalizer else Step.ASK
+        return wind_up(pod) if pod.finished and not pod.has_finalizer else Step.ASK
 
     never_ran = delegate.never_ran or (delegate.absence and not pod.placed)
     if never_ran and not pod.view.status.admitted and not leaving:
@@ -105,7 +112,7 @@ def next_step(
         return _follow(pod, delegate, deletion_sent)
     if pod.finished and not delegate.absence and not deletion_sent:
         return Step.DELETE_DELEGATE
-    return _wind_up(pod) if leaving else Step.END
+    return wind_up(pod) if leaving else Step.END
 
 
 def _follow(pod: SourcePod, delegate: Delegate, deletion_sent: bool) -> Step:
@@ -115,14 +122,15 @@ def _follow(pod: SourcePod, delegate: Delegate, deletion_sent: bool) -> Step:
             return Step.DELETE_DELEGATE
         # A terminal phase would let a successor start while the delegate is still there.
         return Step.MIRROR if pod.placed and not pod.finished and not stopped else Step.REST
-    return _wind_up(pod) if pod.finished else Step.MIRROR
+    return wind_up(pod) if pod.finished else Step.MIRROR
 
 
-def _wind_up(pod: SourcePod) -> Step:
+def wind_up(pod: SourcePod) -> Step:
     """For a finished or deleted pod of which nothing runs."""
     if not pod.finished and (pod.placed or pod.choice) and pod.view.spec.node_name:
         # Deleted while Running, it would hang a Job that waits for its pods to end.
         return Step.END
     if pod.has_finalizer:
         return Step.DROP_FINALIZER
-    return Step.FINISH_DELETION if pod.grace_seconds else Step.REST
+    evicted = pod.view.status.reason == TARGET_LOST and not pod.deleting
+    return Step.FINISH_DELETION if pod.grace_seconds or evicted else Step.REST

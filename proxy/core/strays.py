@@ -1,5 +1,6 @@
 """Deletes delegates that no source pod has a claim on."""
 
+from collections import Counter
 from functools import partial
 
 from berth.clock import Clock, backoff
@@ -8,7 +9,9 @@ from berth.link.v1 import link_pb2 as wire
 from proxy.core.fleet import Link, Target
 from proxy.core.pods import SourcePod
 
+# Per target.
 MAX_CHECKS = 100_000
+_MAX_NAME = 253
 
 
 class Strays:
@@ -18,15 +21,19 @@ class Strays:
         self._clock = clock
         self._api = api
         self._checks: set[tuple[Link, str, int]] = set()
+        self._counts: Counter[Target] = Counter()
 
     def check(self, target: Target, report: wire.Report) -> None:
         link, namespace = target.link, report.namespace
         if report.state == wire.DELEGATE_STATE_ABSENT or not (namespace and report.pod_name):
             return
-        if link and target.serves(namespace) and len(self._checks) < MAX_CHECKS:
+        if max(map(len, (namespace, report.pod_name, report.attempt.pod_uid))) > _MAX_NAME:
+            return
+        if link and target.serves(namespace) and self._counts[target] < MAX_CHECKS:
             key = (link, report.attempt.pod_uid, report.attempt.number)
             if key not in self._checks:
                 self._checks.add(key)
+                self._counts[target] += 1
                 self._read(target, key, resource_path("pods", namespace, report.pod_name), 0)
 
     def _read(self, target: Target, key: tuple[Link, str, int], path: str, failures: int) -> None:
@@ -38,13 +45,14 @@ class Strays:
                 self._clock.after(backoff(failures + 1), again)
                 return
             self._checks.remove(key)
+            self._counts -= Counter([target])
             if reply.code == 404 or (
                 reply.ok and is_stray(SourcePod.parse(reply.body), uid, number)
             ):
                 deletion = wire.Deletion(attempt=wire.Attempt(pod_uid=uid, number=number))
                 link.send(wire.ProxyMessage(deletion=deletion))
 
-        self._api.submit(Request("GET", path), done)
+        self._api.submit(Request("GET", path, lane=target.key), done)
 
 
 def is_stray(live: SourcePod, uid: str, attempt: int) -> bool:

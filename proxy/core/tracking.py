@@ -44,6 +44,9 @@ class Tracked:
     handed_over_at: float | None = None
     impatience: Timer | None = None
     stuck_in: tuple[str, ...] = ()
+    # Since when this process has had no link to the claiming cluster.
+    unlinked_at: float | None = None
+    outage_timer: Timer | None = None
 
     # A write or a pause is under way.
     busy: bool = False
@@ -64,6 +67,11 @@ class Tracked:
         if newer := pod.metadata.version > self.pod.metadata.version:
             self.pod = pod
         return newer
+
+    def stop_outage_timer(self) -> None:
+        if self.outage_timer:
+            self.outage_timer.cancel()
+            self.outage_timer = None
 
     def attempt(self, number: int) -> wire.Attempt:
         return wire.Attempt(pod_uid=self.uid, number=number)
@@ -97,7 +105,8 @@ class Roster:
         tracked.told.stop_waiting()
         if tracked.impatience:
             tracked.impatience.cancel()
-        tracked.handed_over_at = tracked.impatience = None
+        tracked.stop_outage_timer()
+        tracked.handed_over_at = tracked.impatience = tracked.unlinked_at = None
         tracked.claim, tracked.delegate, tracked.told = claim, None, Told()
 
     def drop(self, tracked: Tracked) -> None:

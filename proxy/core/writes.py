@@ -1,7 +1,7 @@
 """The writes to a source pod.
 
-Each names the pod's UID, so none reaches a successor. Each patch names the version that it was
-computed from, so none lands late, or on top of a change that the proxy has not seen.
+Each names the pod's UID, so none reaches a successor. All but the last delete name the version that
+they were computed from, so none lands late, or on top of what a later leader has written.
 """
 
 import msgspec
@@ -35,15 +35,15 @@ def record(pod: SourcePod, pick: Pick) -> tuple[Choice, Request]:
 def binding(pod: SourcePod, virtual_node: str, placed_on: str) -> Json:
     """Its annotations are copied onto the pod, which saves a write."""
     meta = pod.metadata
+    metadata = {
+        "name": meta.name,
+        "namespace": meta.namespace,
+        "annotations": {PLACED_ON: placed_on},
+    }
     return {
         "apiVersion": "v1",
         "kind": "Binding",
-        "metadata": {
-            "name": meta.name,
-            "namespace": meta.namespace,
-            "uid": meta.uid,
-            "annotations": {PLACED_ON: placed_on},
-        },
+        "metadata": metadata | _this_version(pod),
         "target": {"kind": "Node", "name": virtual_node},
     }
 
@@ -55,16 +55,16 @@ def mark_placed(pod: SourcePod, placed_on: str) -> Request:
     )
 
 
-def waiting(pod: SourcePod, message: str, now: str, *, claimed: bool) -> Request | None:
+def waiting(pod: SourcePod, message: str, now: str, claimed_as: str = "") -> Request | None:
     """Says why the pod waits and, unless it is claimed, voids its choice. None if that is done."""
     conditions, choice = pod.view.status.conditions, pod.choice
-    stale = not claimed and (pod.has_finalizer or (choice is not None and choice.target))
+    stale = not claimed_as and (pod.has_finalizer or (choice is not None and choice.target))
     if not stale and find_condition(conditions, "PodScheduled").get("message") == message:
         return None
     condition = {
         "type": "PodScheduled",
         "status": "False",
-        "reason": "HandedOver" if claimed else "Unschedulable",
+        "reason": claimed_as or "Unschedulable",
         "message": message,
     }
     metadata = _without_finalizer(pod) if stale else _this_version(pod)

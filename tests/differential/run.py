@@ -14,7 +14,6 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from berth.daemon import LoopClock
 from berth.framework.listers import Change
 from berth.framework.plugin import Cycle
 from berth.framework.verdicts import Refusal
@@ -23,6 +22,7 @@ from berth.kube.dispatcher import Dispatcher
 from berth.kube.objects import Meta, Object, Pod, find_condition
 from berth.link.v1 import link_pb2 as wire
 from berth.link.version import PROTOCOL_VERSION
+from berth.loop_clock import LoopClock
 from berth.settings.config import CONFIG_VERSION
 from berthctl import terminal
 from berthctl.objects import collection_of, create_all

@@ -17,7 +17,7 @@ class Bench:
         self.clock, self.api, self.sent = VirtualClock(), RecordedCalls(), []
         settings = load_settings("target", "berth-system", config, {})
         self.core = CandidateScheduler(settings, self.clock, self.api, "cluster", "this", dra)
-        self.core.anchor_uid = "anchor"
+        self.core.anchor.update(Object(Meta(uid="anchor")))
         self.core.grants.update(Object(Meta("source", uid="s"), {"namespaces": ["*"]}))
         for node in nodes:
             self.core.snapshot.set_node(node)

@@ -34,4 +34,11 @@ spec:
               alwaysHandover:
                 description: Leave the choice of node to this cluster's own scheduler.
                 type: boolean
+              quota:
+                additionalProperties:
+                  pattern: ^[0-9]{1,20}(\.[0-9]{1,9})?([mkMGTPE]|[KMGTPE]i)?$
+                  x-kubernetes-int-or-string: true
+                description: "The most that the source's reservations and delegates may request in all, by resource: such as cpu, memory, pods or nvidia.com/gpu."
+                maxProperties: 64
+                type: object
             type: object

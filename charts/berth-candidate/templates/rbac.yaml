@@ -39,7 +39,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [berth.dev]
     resources: [anchors]
-    verbs: [list, watch, create]
+    verbs: [list, watch, create, patch]
   # What the filters and scores read besides.
   - apiGroups: [""]
     resources: [namespaces, services, persistentvolumeclaims, persistentvolumes]

@@ -57,6 +57,10 @@ spec:
                 pattern: ^\s*(?:[0-9]+(?:\.[0-9]+)?\s*|(?:([0-9]+(?:\.[0-9]+)?)\s*([mM][sS]|[hHmMsS])\s*)+)$
                 x-kubernetes-int-or-string: true
                 description: How long the proxy waits for this target's answer, such as 30s.
+              failoverAfter:
+                description: 'How long the target may be lost before the pods of ReplicaSets are evicted: such as 5m, which is the default, or never.'
+                pattern: ^\s*(?:[0-9]+(?:\.[0-9]+)?\s*|(?:([0-9]+(?:\.[0-9]+)?)\s*([mM][sS]|[hHmMsS])\s*)+)$|^\s*[nN][eE][vV][eE][rR]\s*$
+                x-kubernetes-int-or-string: true
               scaleUp:
                 description: Hand over pods that fit nowhere, for this cluster's autoscaler to see.
                 type: boolean
@@ -92,6 +96,9 @@ spec:
                   type: object
                 type: array
                 description: Ready says whether pods can be offered, and if not, why.
+              lostSince:
+                type: string
+                description: When the link was lost, while it is.
               clusterName:
                 type: string
                 description: What the candidate calls its cluster.

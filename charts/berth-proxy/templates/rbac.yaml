@@ -39,7 +39,12 @@ rules:
     verbs: [patch]
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [get, list, watch, create, delete]
+    verbs: [get, list, watch, create, patch, delete]
+  # This role owns the virtual nodes, so that they go with it.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [berth-proxy]
+    verbs: [get]
   - apiGroups: [berth.dev]
     resources: [targets, clustertargets]
     verbs: [list, watch]

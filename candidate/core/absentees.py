@@ -1,0 +1,50 @@
+"""Lets deleted delegates go whose source is revoked or long away, so that no finalizer sticks."""
+
+from collections.abc import Collection
+from functools import partial
+
+from berth.clock import Clock
+from berth.kube.calls import Api, Reply
+from berth.kube.objects import decode_object
+from candidate.core.anchor import Anchor, end_era
+from candidate.core.delegate import Delegate
+from candidate.core.grants import Grants
+from candidate.core.ledger import Ledger
+from candidate.core.manifest import LinkId
+
+PATIENCE = 300.0
+
+
+class Absentees:
+    """The era ends first, so a source that returns hears that such a pod may have run."""
+
+    def __init__(
+        self, clock: Clock, api: Api, anchor: Anchor, grants: Grants, ledger: Ledger
+    ) -> None:
+        self._clock = clock
+        self._api = api
+        self._anchor = anchor
+        self._grants = grants
+        self._ledger = ledger
+        self._away_since: dict[LinkId, float] = {}
+        self._calling: set[LinkId] = set()
+
+    def review(self, connected: Collection[LinkId]) -> None:
+        now = self._clock.now()
+        away = [link for link in self._ledger.links() if link not in connected]
+        self._away_since = {link: self._away_since.get(link, now) for link in away}
+        for link, since in self._away_since.items():
+            if now - since < PATIENCE and not self._grants.why_unknown(link.source):
+                continue
+            held = [delegate for delegate in self._ledger.of(link) if delegate.held_back]
+            if held and link not in self._calling:
+                self._calling.add(link)
+                request = end_era(link.source, self._clock.wall())
+                self._api.submit(request, partial(self._let_go, link, held))
+
+    def _let_go(self, link: LinkId, held: list[Delegate], reply: Reply) -> None:
+        self._calling.remove(link)
+        if reply.ok:
+            self._anchor.update(decode_object(reply.body))
+            for delegate in held:
+                self._ledger.let_go(delegate)

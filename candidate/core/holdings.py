@@ -1,0 +1,77 @@
+"""What each source holds of the cluster, against its quota and its share."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterator
+from typing import NamedTuple
+
+from berth.framework.listers import Change
+from berth.kube.footprint import Amounts
+from berth.kube.quantity import format_amount
+from candidate.core.grants import Grants
+from candidate.core.manifest import LinkId
+from candidate.core.snapshot import Snapshot
+
+# Scopes of a source's totals, besides the names of namespaces.
+_ALL, _RESERVED = "", "/reserved"
+
+
+class Headroom(NamedTuple):
+    # How many more such pods the source may have, and what the limit is.
+    pods: int
+    limit: str
+
+
+class Holding(NamedTuple):
+    source: str
+    namespace: str
+    requests: Amounts
+    # A node is charged for it, and no delegate exists yet.
+    reserved: bool = False
+
+
+class Holdings:
+    def __init__(self, snapshot: Snapshot, grants: Grants, links: Collection[LinkId]) -> None:
+        self.held: dict[Hashable, Holding] = {}
+        self._snapshot = snapshot
+        self._grants = grants
+        self._links = links
+        self._totals: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+
+    def set(self, holder: Hashable, holding: Holding | None) -> None:
+        old = self.held.pop(holder, None)
+        if holding:
+            self.held[holder] = holding
+        if holding != old:
+            if holding:
+                self._count(holding, 1)
+            if old:
+                self._count(old, -1)
+                self._snapshot.on_change(Change.POD_REMOVED)
+
+    def headroom(self, source: str, namespace: str, requests: Amounts) -> Headroom | None:
+        """None if nothing limits it."""
+        return min(self._limits(source, namespace, requests), default=None)
+
+    def _limits(self, source: str, namespace: str, requests: Amounts) -> Iterator[Headroom]:
+        if (grant := self._grants.find(source, namespace)) and grant.quota:
+            used = self._totals[source, grant.scope]
+            for resource in grant.quota.keys() & requests.keys():
+                most, asked = grant.quota[resource], requests[resource]
+                numbers = (format_amount(resource, n) for n in (most, used[resource], asked))
+                text = "the source's quota of {} is {}, with {} in use, and the pod asks for {}"
+                yield Headroom((most - used[resource]) // asked, text.format(resource, *numbers))
+        if len(self._links) > 1 and (sources := len({link.source for link in self._links})) > 1:
+            reserved = self._totals[source, _RESERVED]
+            for resource, asked in requests.items():
+                if reserved[resource]:
+                    share = int(self._snapshot.allocatable(resource).sum(dtype=float)) // sources
+                    text = f"the source's reservations hold its 1/{sources} share of {resource}"
+                    yield Headroom((share - reserved[resource]) // asked, text)
+
+    def _count(self, holding: Holding, sign: int) -> None:
+        for scope in (_ALL, holding.namespace, *([_RESERVED] if holding.reserved else ())):
+            totals = self._totals[holding.source, scope]
+            for resource, n in holding.requests.items():
+                totals[resource] += sign * n
+            if not totals["pods"]:
+                del self._totals[holding.source, scope]

@@ -1,0 +1,71 @@
+"""How much one source may have the candidate keep or do, so that it cannot crowd out another."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+
+from berth.kube.calls import Api, Reply, Request
+from berth.link.v1 import link_pb2 as wire
+
+MAX_STREAMS = 128
+MAX_OPEN_OFFERS = 8192
+MAX_INQUIRIES = 65_536
+MAX_TEMPLATE_BYTES = 2**20
+# The bytes of different templates that await their dry run, and that are reserved or wait for room.
+MAX_JUDGED_BYTES = 8 * 2**20
+MAX_KEPT_BYTES = 16 * 2**20
+# With more calls than this waiting for the API server, its offers go elsewhere.
+MAX_PENDING_CALLS = 2048
+_MAX_NAME, _MAX_AVOIDED = 253, 64
+
+
+def oversized(message: wire.Offer | wire.Inquiry) -> bool:
+    """No honest proxy sends such names."""
+    texts = [message.attempt.pod_uid, message.namespace, message.pod_name]
+    if isinstance(message, wire.Offer):
+        if len(message.avoid_nodes) > _MAX_AVOIDED:
+            return True
+        texts += [message.handover_to, *message.avoid_nodes]
+    return max(map(len, texts)) > _MAX_NAME
+
+
+class Allowance:
+    """Counts the size of each thing once, however often it is taken."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._used: Counter[str] = Counter()
+        self._taken: Counter[Hashable] = Counter()
+
+    def take(self, source: str, thing: Hashable, size: int = 1) -> bool:
+        if thing not in self._taken:
+            if self._used[source] + size > self._most:
+                return False
+            self._used[source] += size
+        self._taken[thing] += 1
+        return True
+
+    def give_back(self, source: str, thing: Hashable, size: int = 1) -> None:
+        self._taken[thing] -= 1
+        if not self._taken[thing]:
+            del self._taken[thing]
+            self._used[source] -= size
+
+
+class Lanes:
+    """Gives each source's API calls a lane of their own."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._pending: Counter[str] = Counter()
+
+    def behind(self, source: str) -> bool:
+        return self._pending[source] > MAX_PENDING_CALLS
+
+    def submit(self, source: str, request: Request, done: Callable[[Reply], object]) -> None:
+        def replied(reply: Reply) -> None:
+            self._pending[source] -= 1
+            done(reply)
+
+        self._pending[source] += 1
+        self._api.submit(replace(request, lane=source), replied)
