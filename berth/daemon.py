@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import logging
 import signal
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from pathlib import Path
@@ -13,6 +12,7 @@ import uvloop
 
 from berth.errors import UserError
 from berth.framework.assembly import ProfilePlan, Registry, plan_profiles
+from berth.observability.logs import Format, set_up_logs
 from berth.settings.config import ConfigError, Configuration, load_configuration
 from berth.settings.waits import Wait, daemon_wait
 
@@ -24,6 +24,10 @@ Kubeconfig = Annotated[
     Path | None, typer.Option(help="Default: the pod's service account, or else kubectl's file.")
 ]
 Namespace = Annotated[str, typer.Option(envvar="POD_NAMESPACE", help="Berth's own namespace.")]
+HttpListen = Annotated[
+    str | None, typer.Option(help="HOST:PORT for /healthz, /readyz and /metrics. Default: off.")
+]
+LogFormat = Annotated[Format, typer.Option(case_sensitive=False, help="How to write logs.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Log each pod's steps.")]
 
 
@@ -45,15 +49,12 @@ def profile_waits(
     return {plan.name: daemon_wait(environment, variable, from_args(plan.args)) for plan in plans}
 
 
-def run_daemon(main: Coroutine[Any, Any, None], *, verbose: bool = False) -> None:
+def run_daemon(main: Coroutine[Any, Any, None]) -> None:
     """Runs until SIGTERM or SIGINT.
 
     A fault in any callback ends the process, since a restart rebuilds its state from the API.
     """
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s %(message)s")
-    if verbose:
-        for package in ("berth", "proxy", "candidate"):
-            logging.getLogger(package).setLevel(logging.DEBUG)
+    set_up_logs()
     # With the default, a burst of pods sets off full collections over every cached object.
     gc.set_threshold(20_000, 20, 50)
     uvloop.run(_supervise(main))

@@ -9,7 +9,7 @@ import socket
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from kubernetes.aio.leaderelection.electionconfig import Config
@@ -39,6 +39,7 @@ class Term:
     api: Dispatcher
     clock: LoopClock
     tasks: asyncio.TaskGroup
+    on_end: list[Callable[[], None]] = field(default_factory=list)
 
 
 Work = Callable[[Term], Coroutine[Any, Any, None]]
@@ -56,6 +57,8 @@ class Leadership:
         identity = f"{pod or socket.gethostname()}_{secrets.token_hex(4)}"
         # Why this replica does not lead. Empty while it does.
         self.problem = "it is starting"
+        # Why it could not even compete, at its last try.
+        self.fault = self.problem
         self._client = client
         self._lock = LeaseLock(client, name, namespace, identity, f"{pod}_" if pod else None)
         # This class runs the library's steps itself, so that the work has an owner.
@@ -103,17 +106,21 @@ class Leadership:
                         raise _TermOverError(problem or "its lease was taken or deleted")
             finally:
                 clock.stop()
+                for ended in term.on_end:
+                    ended()
 
     async def _try_lease(self) -> str:
         """Why the lease was neither taken nor renewed, if it was not."""
         try:
-            if await asyncio.wait_for(self._election.try_acquire_or_renew(), _CALL_SECONDS):
-                return ""
+            taken = await asyncio.wait_for(self._election.try_acquire_or_renew(), _CALL_SECONDS)
         except TimeoutError:
-            return "no answer from the API server: timed out"
+            self.fault = "no answer from the API server: timed out"
         except ApiError as error:
-            return error.reply.message
-        return f"{self._lock.holder or 'another replica'} holds the lease"
+            self.fault = error.reply.message
+        else:
+            self.fault = ""
+            return "" if taken else f"{self._lock.holder or 'another replica'} holds the lease"
+        return self.fault
 
     def _stand_by(self, problem: str) -> None:
         if problem != self.problem:

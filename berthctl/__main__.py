@@ -9,7 +9,9 @@ import typer
 from berth.errors import UserError, plain_errors
 
 app = typer.Typer(
-    no_args_is_help=True, pretty_exceptions_enable=False, help="Try and measure Berth."
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    help="Link, inspect, try and measure Berth.",
 )
 sandbox = typer.Typer(
     no_args_is_help=True, help="Real clusters on this machine, with Berth in them."
@@ -19,7 +21,7 @@ app.add_typer(sandbox, name="sandbox")
 Dir = Annotated[Path, typer.Option("--dir", help="The sandbox's folder.", show_default=False)]
 
 
-@app.callback()
+@sandbox.callback()
 def _check_extra() -> None:
     with plain_errors():
         if not (find_spec("rattler") and find_spec("psutil")):
@@ -68,6 +70,7 @@ def down(folder: Dir) -> None:
 @app.command()
 def demo() -> None:
     """Run a Deployment and a Job across three clusters, then clean up."""
+    _check_extra()
     from berthctl import terminal
     from berthctl.demo import run_demo
 
@@ -92,6 +95,7 @@ def bench(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Put one load through Berth and through kube-scheduler, and compare them."""
+    _check_extra()
     from berthctl import terminal
     from berthctl.bench import contest, report, workloads
     from berthctl.bench.trace import read_trace

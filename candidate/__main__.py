@@ -8,6 +8,7 @@ import typer
 
 from berth import daemon as shared
 from berth.errors import plain_errors
+from berth.observability.logs import set_up_logs
 from candidate import daemon
 from candidate.server import load_credentials
 
@@ -24,13 +25,16 @@ def main(
     tls_dir: Annotated[
         Path, typer.Option(help="Holds tls.crt, tls.key, and the ca.crt that signs sources.")
     ] = Path("/etc/berth/tls"),
+    http_listen: shared.HttpListen = None,
+    log_format: shared.LogFormat = "text",
     verbose: shared.Verbose = False,
 ) -> None:
     """Reserve this cluster's nodes for the pods of other clusters, and run them there."""
+    set_up_logs(log_format, verbose=verbose)
     with plain_errors():
         settings = daemon.load_settings(cluster_name, namespace, config, os.environ)
         credentials = load_credentials(tls_dir)
-        shared.run_daemon(daemon.run(settings, kubeconfig, listen, credentials), verbose=verbose)
+        shared.run_daemon(daemon.run(settings, kubeconfig, listen, credentials, http_listen))
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from berth.kube.objects import decode_node, decode_object, decode_pod
 from berth.kube.retry import persistently
 from berth.kube.watch import Watch, start_watch
 from berth.leadership import Leadership, Term
+from berth.observability.monitor import Monitor
 from berth.settings.waits import PRE_BIND_WAIT_VARIABLE
 from candidate.anchor import keep_anchor
 from candidate.core.scheduler import CandidateScheduler, Settings
@@ -40,16 +41,20 @@ def load_settings(
 
 
 async def run(
-    settings: Settings, kubeconfig: Path | None, address: str, credentials: grpc.ServerCredentials
+    settings: Settings,
+    kubeconfig: Path | None,
+    address: str,
+    credentials: grpc.ServerCredentials,
+    http_address: str | None,
 ) -> None:
     async with connect("berth-candidate", kubeconfig) as client:
         leadership = Leadership(client, names.CANDIDATE_SCHEDULER, settings.namespace)
-        desk = Desk(leadership)
-        async with listening(desk, address, credentials):
-            await leadership.run(partial(_lead, settings, desk))
+        desk, monitor = Desk(leadership), Monitor(leadership)
+        async with monitor.serving(http_address), listening(desk, address, credentials):
+            await leadership.run(partial(_lead, settings, desk, monitor))
 
 
-async def _lead(settings: Settings, desk: Desk, term: Term) -> None:
+async def _lead(settings: Settings, desk: Desk, monitor: Monitor, term: Term) -> None:
     client = term.client
     cluster_uid: str = await persistently("reaching the cluster", ApiError)(client.cluster_uid)
     core = CandidateScheduler(settings, term.clock, term.api, cluster_uid, secrets.token_hex(6))
@@ -61,6 +66,7 @@ async def _lead(settings: Settings, desk: Desk, term: Term) -> None:
     await anchored.wait()
     # Only now: a cold cache would overcommit nodes, and deny delegates that exist.
     core.serving = True
+    monitor.at_work(term, list)
     await desk.serve(core, term.holds)
 
 

@@ -6,6 +6,7 @@ import typer
 
 from berth import daemon as shared
 from berth.errors import plain_errors
+from berth.observability.logs import set_up_logs
 from proxy import daemon
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -17,12 +18,15 @@ def main(
     config: shared.ConfigFile = None,
     kubeconfig: shared.Kubeconfig = None,
     namespace: shared.Namespace = "berth-system",
+    http_listen: shared.HttpListen = None,
+    log_format: shared.LogFormat = "text",
     verbose: shared.Verbose = False,
 ) -> None:
     """Place this cluster's pods on reserved nodes of other clusters."""
+    set_up_logs(log_format, verbose=verbose)
     with plain_errors():
         settings = daemon.load_settings(cluster_name, namespace, config, os.environ)
-        shared.run_daemon(daemon.run(settings, kubeconfig), verbose=verbose)
+        shared.run_daemon(daemon.run(settings, kubeconfig, http_listen))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from berth.kube.watch import Watch, start_watch
 from berth.leadership import Leadership, Term
 from berth.link.v1 import link_pb2 as wire
 from berth.link.version import PROTOCOL_VERSION
+from berth.observability.monitor import Monitor
 from berth.settings.waits import FILTER_WAIT_VARIABLE
 from proxy.core.fleet import CONNECTING
 from proxy.core.pods import SourcePod
@@ -42,13 +43,15 @@ def load_settings(
     return Settings(cluster_name, namespace, plans, waits, backoff)
 
 
-async def run(settings: Settings, kubeconfig: Path | None) -> None:
+async def run(settings: Settings, kubeconfig: Path | None, http_address: str | None) -> None:
     async with connect("berth-proxy", kubeconfig) as client:
         leadership = Leadership(client, PROXY_SCHEDULER, settings.namespace)
-        await leadership.run(partial(_lead, settings))
+        monitor = Monitor(leadership)
+        async with monitor.serving(http_address):
+            await leadership.run(partial(_lead, settings, monitor))
 
 
-async def _lead(settings: Settings, term: Term) -> None:
+async def _lead(settings: Settings, monitor: Monitor, term: Term) -> None:
     hello = wire.Hello(
         protocol_version=PROTOCOL_VERSION,
         cluster_name=settings.cluster_name,
@@ -72,6 +75,7 @@ async def _lead(settings: Settings, term: Term) -> None:
         await start_watch(term.tasks, pods)
         log.info("scheduling for %s; filter wait %s", name, wait)
     keeper.start()
+    monitor.at_work(term, list)
     # Or the first target to connect would get every pod that is waiting.
     deadline = time.monotonic() + _FIRST_DIAL_SECONDS
     for target in core.fleet.targets:

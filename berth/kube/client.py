@@ -5,6 +5,7 @@ Its typed calls cost several times the CPU, and drop fields that they do not kno
 
 import asyncio
 import os
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -19,6 +20,7 @@ from yarl import URL
 
 from berth.errors import UserError
 from berth.kube.calls import NO_ANSWER, NOT_SENT, REQUEST_TIMEOUT, Reply, Request, resource_path
+from berth.observability.api_calls import count_call
 
 _TIMEOUT = aiohttp.ClientTimeout(total=REQUEST_TIMEOUT + 1, connect=5)
 _GO_AHEAD_SECONDS = 3.0
@@ -49,7 +51,10 @@ class Client:
         """One try. Faults of the network come back as a Reply too."""
         if not self._may_act():
             return _NOT_LEADING
-        return await (self._send_fenced(request) if request.fenced else self._exchange(request))
+        begun = time.monotonic()
+        reply = await (self._send_fenced(request) if request.fenced else self._exchange(request))
+        count_call(request.method, reply.code, time.monotonic() - begun)
+        return reply
 
     async def call(self, request: Request) -> Any:
         """The decoded answer, or ApiError."""
@@ -153,9 +158,13 @@ async def connect(
             await config.load_kube_config(file, context, settings, persist_config=False)
     except config.ConfigException as error:
         raise UserError(f"{kubeconfig or 'no Kubernetes credentials'}: {error}") from error
-    async with aiohttp.ClientSession(
+    async with open_session(agent, settings) as session:
+        yield Client(settings, session)
+
+
+def open_session(agent: str, settings: Configuration) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(ssl=RESTClientObject(settings).ssl_context, limit=0),
         headers={"User-Agent": agent, "Accept-Encoding": "identity"},
         cookie_jar=aiohttp.DummyCookieJar(),
-    ) as session:
-        yield Client(settings, session)
+    )
