@@ -17,6 +17,9 @@ profiles:
           - name: PrioritySort # higher priority first, then the older pod
           - name: TargetNames # the annotation berth.dev/targets
           - name: TargetCordon # no new pods for a cordoned virtual node
+          - name: VirtualNodeAffinity # Admiralty's selectors and affinity for virtual nodes
+          - name: VirtualNodeTaints # its tolerations
+          - name: VirtualNodeSpread # its spread constraints
           - name: Proxy # scores targets by their reservations, and binds
     pluginConfig:
       - name: Proxy

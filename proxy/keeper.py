@@ -18,6 +18,7 @@ from berth.kube.watch import Watch, start_watch
 from berth.leadership import Term
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.fleet import Target, key_of_node, virtual_node_name
+from proxy.core.node_labels import relabel
 from proxy.core.scheduler import ProxyScheduler, Settings
 from proxy.dialer import Dialer
 from proxy.target_status import status_of
@@ -94,7 +95,7 @@ class Keeper:
         # A node without a Target is left from one that was deleted while the proxy was down.
         last_spec = node.metadata.annotations.get(TARGET_SPEC, "")
         kept = self._kept.get(key) or self._keep(self._fleet.add_deleted(key, last_spec))
-        self._fleet.set_node(kept.target, "", node.spec.unschedulable)
+        self._fleet.set_node(kept.target, "", node)
         if not node.ready:
             kept.next_heartbeat = 0.0
         kept.changed.set()
@@ -128,6 +129,7 @@ class Keeper:
                         break
                 await self._heartbeat(kept)
                 await self._write_status(kept)
+                await self._label_node(target)
                 pause = min(pause, kept.next_heartbeat - time.monotonic())
             except ApiError as error:
                 log.warning("target %s: %s", target.key, error)
@@ -184,6 +186,11 @@ class Keeper:
                 await keep_ready(self._client, name, self._nodes.get(name), spec)
             except VirtualNodeError as error:
                 self._fleet.set_node(kept.target, str(error))
+
+    async def _label_node(self, target: Target) -> None:
+        node = self._nodes.get(virtual_node_name(target.key))
+        if node and not target.deleted and (request := relabel(node, target.labels)):
+            await self._client.call(request)
 
     async def _delete_node(self, target: Target) -> None:
         if node := self._nodes.get(virtual_node_name(target.key)):

@@ -36,6 +36,8 @@ HISTORY_FINALIZER = f"{GROUP}/history"
 # The label and the taint of virtual nodes.
 VIRTUAL_NODE = f"{GROUP}/virtual-node"
 
+# On a virtual node: the keys of the labels that it has from its Target.
+TARGET_LABELS = f"{GROUP}/target-labels"
 # On a virtual node: its Target's spec, for reaching its pods once the Target is deleted.
 TARGET_SPEC = f"{GROUP}/target-spec"
 

@@ -5,24 +5,33 @@ from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from typing import NamedTuple, TypeVar
 
-from berth.api import names
+from berth.api import admiralty, names
+from berth.api.constraints import Constraints, constraints_in, parse_constraints
 from berth.framework.verdicts import Refusal
+from berth.kube.objects import Pod
 from berth.settings.durations import parse_duration
 from berth.settings.waits import Wait, wait_from
 
 T = TypeVar("T")
 
 MAX_LENGTH = 16384
-_READ = (names.TARGETS, names.HANDOVER, names.FILTER_WAIT, names.PRE_BIND_WAIT)
-_YES = ("", "true", "yes", "on", "1")
-_ADMIRALTY = "multicluster.admiralty.io/"
+YES, NO = ("", "true", "yes", "on", "1"), ("false", "no", "off", "0")
+_READ = (
+    names.TARGETS,
+    names.HANDOVER,
+    names.FILTER_WAIT,
+    names.PRE_BIND_WAIT,
+    admiralty.ELECT,
+    admiralty.NO_RESERVATION,
+    admiralty.CONSTRAINTS,
+    admiralty.CONSTRAINTS_FROM_SPEC,
+)
 _NO_WISH = {
     names.ELECT,
     names.CHOICE,
     names.PLACED_ON,
     f"{names.GROUP}/failover",
-    f"{_ADMIRALTY}elect",
-    f"{_ADMIRALTY}no-prefix-label-regexp",
+    *admiralty.WITHOUT_EFFECT,
 }
 # To ignore one of these could put the pod where its owner has said that it must not go.
 _UNSUPPORTED = {
@@ -36,6 +45,9 @@ class Wishes(NamedTuple):
     pre_bind_wait: Wait | None = None
     # The target's scheduler that is to place the pod.
     handover: str | None = None
+    # On virtual nodes. None unless the pod was written for Admiralty.
+    constraints: Constraints | None = None
+    constraints_from_spec: bool = False
 
 
 class _BadAnnotationError(Exception):
@@ -48,7 +60,7 @@ def wish_annotations(annotations: Mapping[str, str]) -> tuple[tuple[str, str], .
     return tuple(
         (key, text)
         for key, text in lowered
-        if key.startswith((f"{names.GROUP}/", _ADMIRALTY)) and key not in _NO_WISH
+        if key.startswith((f"{names.GROUP}/", admiralty.PREFIX)) and key not in _NO_WISH
     )
 
 
@@ -60,7 +72,9 @@ def read_wishes(annotations: Mapping[str, str]) -> Wishes | Refusal:
             _read(given, names.TARGETS, _target_names),
             wait_from(_read(given, names.FILTER_WAIT, parse_duration), origin),
             wait_from(_read(given, names.PRE_BIND_WAIT, parse_duration), origin),
-            _read(given, names.HANDOVER, _scheduler_name) or None,
+            _handover(given),
+            _constraints(given),
+            bool(_read(given, admiralty.CONSTRAINTS_FROM_SPEC, _is_set)),
         )
     except _BadAnnotationError as error:
         return Refusal(f"annotation {error}")
@@ -69,13 +83,50 @@ def read_wishes(annotations: Mapping[str, str]) -> Wishes | Refusal:
 def failover_wish(annotations: Mapping[str, str]) -> bool | None:
     """None if the pod says nothing. To evict is the riskier mistake, so only a clear yes counts."""
     texts = [text for key, text in annotations.items() if key.lower() == names.FAILOVER]
-    return all(text.strip("\ufeff \t\r\n").lower() in _YES for text in texts) if texts else None
+    return all(as_word(text) in YES for text in texts) if texts else None
+
+
+def read_constraints(pod: Pod) -> Constraints | Refusal | None:
+    """All that it asks of virtual nodes. None unless it was written for Admiralty."""
+    wishes = read_wishes(pod.metadata.annotations)
+    if isinstance(wishes, Refusal):
+        return wishes
+    if not (wishes.constraints and wishes.constraints_from_spec):
+        return wishes.constraints
+    try:
+        return wishes.constraints.joined(constraints_in(pod.spec))
+    except ValueError as error:
+        return Refusal(f"annotation {admiralty.CONSTRAINTS_FROM_SPEC}: spec.{error}")
+
+
+def as_word(text: str) -> str:
+    return text.removeprefix("\ufeff").strip().lower()
+
+
+def _handover(given: dict[str, str]) -> str | None:
+    scheduler = _read(given, names.HANDOVER, _scheduler_name)
+    if not _read(given, admiralty.NO_RESERVATION, _is_set):
+        return scheduler or None
+    if scheduler == "":
+        raise _BadAnnotationError(f"{names.HANDOVER}: contradicts {admiralty.NO_RESERVATION}")
+    return scheduler or names.DEFAULT_SCHEDULER
+
+
+def _constraints(given: dict[str, str]) -> Constraints | None:
+    if not any(key.startswith(admiralty.PREFIX) for key in given):
+        return None
+    return _read(given, admiralty.CONSTRAINTS, parse_constraints) or Constraints()
+
+
+def _is_set(text: str) -> bool:
+    """Admiralty looks at no value, so any but a plain no counts."""
+    return as_word(text) not in NO
 
 
 def _by_key(annotations: tuple[tuple[str, str], ...]) -> dict[str, str]:
     given: dict[str, str] = {}
     for key, text in annotations:
-        if key in _UNSUPPORTED or key.startswith(_ADMIRALTY):
+        if key in _UNSUPPORTED:
             raise _BadAnnotationError(f"{key}: not supported by this version of Berth")
         if key not in _READ:
             close = get_close_matches(key, _READ, n=1, cutoff=0.85)
@@ -105,10 +156,10 @@ def _target_names(text: str) -> frozenset[str]:
 
 
 def _scheduler_name(text: str) -> str:
-    name = text.strip().lower()
-    if name in ("false", "no", "off", "0"):
+    name = as_word(text)
+    if name in NO:
         return ""
-    if name in _YES:
+    if name in YES:
         return names.DEFAULT_SCHEDULER
     if not all(re.match(names.DNS_LABEL, part) for part in name.split(".")):
         raise ValueError(f"{name[:80]!r} is neither true, false nor a scheduler's name")

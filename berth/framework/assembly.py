@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
+from berth.api import admiralty
 from berth.api.names import CANDIDATE_SCHEDULER, DEFAULT_SCHEDULER, PROXY_SCHEDULER
 from berth.errors import UserError, describe_invalid
 from berth.framework.plugin import Handle, Plugin
@@ -20,12 +21,22 @@ from berth.settings.config import (
     PluginSet,
     ProfileConfig,
     Section,
+    as_current,
 )
 
 PluginClass = type[Plugin[Any]]
 POINTS = tuple(field for field in Plugins.model_fields if field != "multi_point")
 # A plugin's later point reads the state that its earlier one made.
 _NEEDS = {"filter": "pre_filter", "score": "pre_filter"}
+_RENAMED = {
+    admiralty.PROXY_SCHEDULER: PROXY_SCHEDULER,
+    admiralty.CANDIDATE_SCHEDULER: CANDIDATE_SCHEDULER,
+}
+# Admiralty's files enable its two plugins at these points. Here the daemons do that work anyway.
+_BUILT_IN = {
+    "Proxy": {"filter", "reserve", "pre_bind", "post_bind"},
+    "Candidate": {"pre_filter", "reserve", "pre_bind", "post_bind"},
+}
 
 
 @dataclass(frozen=True)
@@ -92,8 +103,9 @@ def plan_profiles(configuration: Configuration, registry: Registry) -> list[Prof
     other_side = {PROXY_SCHEDULER, CANDIDATE_SCHEDULER} - {registry.scheduler_name}
     plans: dict[str, ProfilePlan] = {}
     for index, profile in enumerate(configuration.profiles or [ProfileConfig()]):
-        if profile.scheduler_name not in other_side:
-            plan = _plan(configuration, profile, registry, f"profiles[{index}]")
+        name = profile.scheduler_name or registry.scheduler_name
+        if (name := _RENAMED.get(name, name)) not in other_side:
+            plan = _plan(configuration, profile, name, registry, f"profiles[{index}]")
             if plans.setdefault(plan.name, plan) is not plan:
                 raise ConfigError(f"profiles[{index}].schedulerName: {plan.name} is given twice")
     if not plans:
@@ -102,9 +114,8 @@ def plan_profiles(configuration: Configuration, registry: Registry) -> list[Prof
 
 
 def _plan(
-    configuration: Configuration, profile: ProfileConfig, registry: Registry, field: str
+    configuration: Configuration, profile: ProfileConfig, name: str, registry: Registry, field: str
 ) -> ProfilePlan:
-    name = profile.scheduler_name or registry.scheduler_name
     if name == DEFAULT_SCHEDULER:
         raise ConfigError(f"{field}.schedulerName: the cluster's own scheduler has this name")
     defaults = {plugin: plugin.weight for plugin in registry.defaults}
@@ -156,6 +167,8 @@ def _apply(
         place = f"{field}.enabled[{index}].name"
         plugin = registry.find(entry.name, place)
         if point != "multi_point" and not hasattr(plugin, point):
+            if point in _BUILT_IN.get(plugin.name, ()):
+                continue
             raise ConfigError(f"{place}: {plugin.name} has no {to_camel(point)} point")
         enabled[plugin] = entry.weight or enabled.get(plugin, plugin.weight)
     return enabled
@@ -185,7 +198,7 @@ def _args(
 
 def _check_args(plugin: PluginClass, args: dict[str, Any], field: str) -> Section:
     for key, wanted in (("kind", f"{plugin.name}Args"), ("apiVersion", CONFIG_VERSION)):
-        if str(args.pop(key, None) or wanted).lower() != wanted.lower():
+        if str(as_current(args.pop(key, None)) or wanted).lower() != wanted.lower():
             raise ConfigError(f"{field}.{key}: must be {wanted}")
     try:
         return plugin.args_model.model_validate(args)

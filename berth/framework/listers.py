@@ -198,7 +198,26 @@ class TargetInfo(Protocol):
     @property
     def cordoned(self) -> bool: ...
 
+    @property
+    def namespace(self) -> str:
+        """Empty for a ClusterTarget."""
+
+    @property
+    def key(self) -> str:
+        """NAME, or NAMESPACE/NAME."""
+
+    @property
+    def problem(self) -> str:
+        """Why it takes no new pods, if it does not."""
+
+    @property
+    def node(self) -> Node:
+        """Its virtual node's name, labels and taints."""
+
 
 class TargetLister(Protocol):
     @property
     def targets(self) -> Sequence[TargetInfo]: ...
+
+    def count_pods(self, namespace: str, labels: tuple[Requirement, ...]) -> Mapping[str, int]:
+        """By target key, the matching pods that are there or on their way, and have not ended."""

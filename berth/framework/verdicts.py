@@ -36,7 +36,7 @@ class Veto(NamedTuple):
 
     reason: str
     rows: Mask
-    # Preempting pods on a node might lift it.
+    # Preempting pods on a node might lift it. In the proxy: other pods' placement might.
     preemptible: bool = False
 
 

@@ -3,7 +3,14 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from berth.kube.objects import ContainerPort, LabelSelector, Requirement, Taint, Toleration
+from berth.kube.objects import (
+    ContainerPort,
+    LabelSelector,
+    Requirement,
+    SpreadConstraint,
+    Taint,
+    Toleration,
+)
 
 _INTEGER = re.compile(r"[+-]?[0-9]+")
 _ANY_ADDRESS = ("", "0.0.0.0")
@@ -37,6 +44,15 @@ def equalities(labels: Mapping[str, str]) -> tuple[Requirement, ...]:
 
 def requirements(selector: LabelSelector) -> tuple[Requirement, ...]:
     return equalities(selector.match_labels) + selector.match_expressions
+
+
+def spread_selector(
+    spec: SpreadConstraint, own: Mapping[str, str]
+) -> tuple[Requirement, ...] | None:
+    """Which pods count beside one with the labels `own`. None selects no pod."""
+    # In a pod's spec, the API server has merged matchLabelKeys in, unless it is an older one.
+    same = equalities({key: own[key] for key in spec.match_label_keys if key in own})
+    return None if spec.label_selector is None else requirements(spec.label_selector) + same
 
 
 def satisfies_all(wanted: Iterable[Requirement], labels: Mapping[str, str]) -> bool:

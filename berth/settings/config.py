@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Set
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 import msgspec
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     PlainValidator,
@@ -15,16 +17,20 @@ from pydantic import (
     model_validator,
 )
 from pydantic.alias_generators import to_camel
-from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from berth.errors import UserError, describe_invalid
+from berth.settings.documents import read_documents
 from berth.settings.durations import Duration
 
 log = logging.getLogger(__name__)
 
 CONFIG_VERSION = "kubescheduler.config.k8s.io/v1"
+# Admiralty's releases wrote these too. What Berth reads has the same form in all of them.
+_OLDER_VERSIONS = tuple(CONFIG_VERSION + age for age in ("alpha2", "beta1", "beta2", "beta3"))
 MAX_BYTES = 2**20
+MAX_VALUES = 100_000
+
+T = TypeVar("T")
 
 # Valid for kube-scheduler, so files that carry them over still load.
 _WITHOUT_EFFECT = {
@@ -63,15 +69,17 @@ class Section(BaseModel):
 def kubernetes_type(kind: Any) -> PlainValidator:
     """Reads a field as one of the types of `berth.kube.objects`."""
 
-    def read(value: object) -> object:
-        try:
-            typed = msgspec.convert(value, kind)
-        except msgspec.ValidationError as error:
-            raise ValueError(str(error)) from None
-        _check_known(value, typed)
-        return typed
+    return PlainValidator(lambda value: convert_known(value, kind))
 
-    return PlainValidator(read)
+
+def convert_known(value: object, kind: type[T], *, from_text: bool = False) -> T:
+    """Raises ValueError, for unknown fields too. `from_text` reads numbers out of strings."""
+    try:
+        typed = msgspec.convert(value, kind, strict=not from_text)
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error)) from None
+    _check_known(value, typed)
+    return typed
 
 
 def _check_known(given: Any, typed: Any) -> None:
@@ -83,8 +91,14 @@ def _check_known(given: Any, typed: Any) -> None:
         known = {field.encode_name: field.name for field in msgspec.structs.fields(typed)}
         for name, value in given.items():
             if name not in known:
-                raise ValueError(f"unknown field {name}")
+                close = get_close_matches(name, known, n=1, cutoff=0.8)
+                shown = name if name.isascii() else ascii(name)
+                raise ValueError(f"unknown field {shown}" + "".join(f"; is it {c}?" for c in close))
             _check_known(value, getattr(typed, known[name]))
+
+
+def as_current(version: object) -> object:
+    return CONFIG_VERSION if version in _OLDER_VERSIONS else version
 
 
 class PluginEntry(Section):
@@ -127,7 +141,7 @@ class ProfileConfig(Section):
 class Configuration(Section):
     without_effect = _WITHOUT_EFFECT
 
-    api_version: Literal["kubescheduler.config.k8s.io/v1"]
+    api_version: Annotated[Literal["kubescheduler.config.k8s.io/v1"], BeforeValidator(as_current)]
     kind: Literal["KubeSchedulerConfiguration"]
     percentage_of_nodes_to_score: Percentage | None = None
     profiles: tuple[ProfileConfig, ...] = ()
@@ -158,15 +172,11 @@ def _read_document(file: Path) -> object:
             content = stream.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise UserError(f"{file}: larger than the limit of 1 MiB")
-        documents = [d for d in YAML(typ="safe", pure=True).load_all(content) if d is not None]
+        documents = read_documents(content, MAX_VALUES)
     except OSError as error:
         raise UserError(f"{file}: {error.strerror}") from None
-    except MarkedYAMLError as error:
-        raise UserError(f"{file}: line {error.problem_mark.line + 1}: {error.problem}") from None
-    except (YAMLError, ValueError) as error:
-        raise UserError(f"{file}: not YAML: {' '.join(str(error).split())}") from None
-    except RecursionError:
-        raise UserError(f"{file}: nested too deeply") from None
+    except ValueError as error:
+        raise UserError(f"{file}: {error}") from None
     if len(documents) != 1:
         raise UserError(
             f"{file}: holds {len(documents)} documents, not one KubeSchedulerConfiguration"

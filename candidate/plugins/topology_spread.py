@@ -12,7 +12,7 @@ from berth.framework.listers import Change, NodeLister, PodSelector
 from berth.framework.plugin import Cycle, Handle, Plugin
 from berth.framework.selection import NodeDemands, untolerated
 from berth.framework.verdicts import SKIP, Mask, Scores, Skip, Veto
-from berth.kube.matching import equalities, requirements, satisfies_all
+from berth.kube.matching import equalities, satisfies_all, spread_selector
 from berth.kube.objects import Object, Pod, Requirement, SpreadConstraint
 from berth.settings.config import Section, kubernetes_type
 
@@ -74,13 +74,8 @@ class PodTopologySpread(Plugin[NodeLister]):
         self.snapshot.objects.add_listener(Change.SERVICE, self._service_changed)
 
     def pre_filter(self, pod: Pod) -> tuple[_Constraint, ...]:
-        # The API server has merged matchLabelKeys into the selector, unless it is an older one.
-        def labels(spec: SpreadConstraint) -> tuple[Requirement, ...] | None:
-            own = pod.metadata.labels
-            same = equalities({key: own[key] for key in spec.match_label_keys if key in own})
-            return None if spec.label_selector is None else requirements(spec.label_selector) + same
-
-        return tuple(_Constraint(s, labels(s)) for s in pod.spec.topology_spread_constraints)
+        specs, own = pod.spec.topology_spread_constraints, pod.metadata.labels
+        return tuple(_Constraint(spec, spread_selector(spec, own)) for spec in specs)
 
     def filter(self, pod: Pod, state: tuple[_Constraint, ...]) -> Iterator[Veto]:
         if not (constraints := self._in_force(pod, state, _HARD)):

@@ -11,9 +11,10 @@ from pydantic import ValidationError
 from berth.api.kinds import TargetSpec
 from berth.errors import describe_invalid
 from berth.framework.verdicts import Mask
-from berth.kube.objects import Object
+from berth.kube.objects import Meta, Node, Object, Requirement
 from berth.link.v1 import link_pb2 as wire
 from berth.settings.waits import Wait, wait_from
+from proxy.core.census import Census
 
 CONNECTING = "connecting"
 _NODE_PREFIX = "berth-"
@@ -65,7 +66,7 @@ class Target:
     lost_since: float | None = None
     capacity: wire.Capacity | None = None
     node_problem: str = "its virtual node is being created"
-    cordoned: bool = False
+    node: Node = field(default_factory=Node)
     last_chosen: int = 0
 
     @property
@@ -76,6 +77,10 @@ class Target:
     def problem(self) -> str:
         """Why it takes no new pods, if it does not."""
         return self.spec_problem or ("" if self.link else self.link_problem) or self.node_problem
+
+    @property
+    def cordoned(self) -> bool:
+        return self.node.spec.unschedulable
 
     @property
     def scales_up(self) -> bool:
@@ -97,7 +102,11 @@ class Fleet:
         self.on_edit: Callable[[Target], None] = lambda _: None
         self.targets: list[Target] = []
         self.by_key: dict[str, Target] = {}
+        self.census = Census()
         self._scopes: dict[str, Mask] = {}
+
+    def count_pods(self, namespace: str, labels: tuple[Requirement, ...]) -> Mapping[str, int]:
+        return self.census.count(namespace, labels)
 
     def serving(self, namespace: str) -> Mask:
         """Other namespaces' Targets are not even named to a pod."""
@@ -137,9 +146,13 @@ class Fleet:
     def forget(self, target: Target) -> None:
         del self.by_key[target.key]
 
-    def set_node(self, target: Target, problem: str, cordoned: bool = False) -> None:
-        if (target.node_problem, target.cordoned) != (problem, cordoned):
-            target.node_problem, target.cordoned = problem, cordoned
+    def set_node(self, target: Target, problem: str, node: Node | None = None) -> None:
+        # Only what plugins judge, so that a heartbeat wakes no pod.
+        seen = target.node
+        if node:
+            seen = Node(Meta(node.metadata.name, labels=node.metadata.labels), node.spec)
+        if (target.node_problem, target.node) != (problem, seen):
+            target.node_problem, target.node = problem, seen
             self.on_change()
 
     def _renumber(self) -> None:

@@ -4,24 +4,28 @@ A target that has refused one pod of a group is not asked about the others until
 """
 
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from berth.api.names import LINK
-from berth.api.wishes import Wishes, read_wishes, wish_annotations
+from berth.api.constraints import HARD, Constraints
+from berth.api.wishes import Wishes, read_constraints, read_wishes, wish_annotations
 from berth.clock import Clock, Timer, backoff
 from berth.framework.plugin import Template
-from berth.framework.profile import Profile
-from berth.framework.verdicts import Refusal, Retry
+from berth.framework.profile import Filtered, Profile
+from berth.framework.verdicts import Mask, Refusal, Retry
+from berth.kube.objects import Pod
 from berth.link.v1 import link_pb2 as wire
 from berth.settings.waits import Wait, filter_wait
 from proxy.core.fleet import Fleet, Target
 from proxy.core.pods import SourcePod
-from proxy.core.translation import template_of
+from proxy.core.translation import speaks_of_virtual_nodes, template_of
+from proxy.plugins import CONSTRAINT_PLUGINS
 
 # Each poll costs a target a dry run, so with many groups each polls less often.
 _POLLS_PER_SECOND = 50
@@ -52,6 +56,8 @@ class Survey(NamedTuple):
     reasons: dict[Target, str]
     # Against all targets at once.
     refusal: Refusal | None = None
+    # Only the spread speaks against these, and it may not by the time that they have answered.
+    skewed: Sequence[Target] = ()
 
 
 @dataclass(eq=False)
@@ -64,6 +70,8 @@ class Group:
     template: Template
     wishes: Wishes
     standing: Standing | None
+    # Whether the placing of other pods can rule a target in or out.
+    spreads: bool = False
     members: int = 0
     refusals: dict[Target, Refusal] = field(default_factory=dict)
     strikes: dict[Target, int] = field(default_factory=dict)
@@ -73,12 +81,7 @@ class Group:
 
     def survey(self, fleet: Fleet) -> Survey:
         """The targets worth asking now, and what speaks against each of the others."""
-        serving = fleet.serving(self.namespace)
-        if self.standing:
-            serving = serving & np.array(
-                [t.key != self.standing.target for t in fleet.targets], bool
-            )
-        filtered = self.profile.plugins.filter(self.template, serving)
+        serving, filtered = self._filter(fleet)
         if isinstance(filtered, Refusal):
             return Survey([], {}, filtered)
         survey = Survey([], {})
@@ -92,7 +95,25 @@ class Group:
                 survey.reasons[target] = refusal.reason
             else:
                 survey.open.append(target)
-        return survey
+        if not self.spreads:
+            return survey
+        skewed = itertools.compress(fleet.targets, filtered.hopeful(serving) & ~filtered.feasible)
+        return survey._replace(skewed=[t for t in skewed if not (t.problem or t in self.refusals)])
+
+    def allowed(self, fleet: Fleet) -> set[Target]:
+        """The targets that pass the filters now."""
+        _, filtered = self._filter(fleet)
+        if isinstance(filtered, Refusal):
+            return set()
+        return set(itertools.compress(fleet.targets, filtered.feasible))
+
+    def _filter(self, fleet: Fleet) -> tuple[Mask, Filtered | Refusal]:
+        serving = fleet.serving(self.namespace)
+        if not self.standing:
+            return serving, self.profile.plugins.filter(self.template, serving)
+        serving = serving & np.array([t.key != self.standing.target for t in fleet.targets], bool)
+        with fleet.census.without(self.template.pod.metadata, self.standing.target):
+            return serving, self.profile.plugins.filter(self.template, serving)
 
     def offer(
         self, target: Target, attempt: wire.Attempt, name: str, avoid: Iterable[str]
@@ -137,7 +158,13 @@ class Groups:
     def join(self, pod: SourcePod, standing: Standing | None) -> Group:
         meta, scheduler = pod.metadata, pod.view.spec.scheduler_name
         content = template_of(pod)
-        key = (meta.namespace, scheduler, content, wish_annotations(meta.annotations), standing)
+        asks: Hashable = wish_annotations(meta.annotations)
+        if asks and speaks_of_virtual_nodes(meta.annotations):
+            # The template lacks the terms that are for virtual nodes alone.
+            spec = pod.view.spec
+            terms = (spec.node_selector, spec.affinity, spec.topology_spread_constraints)
+            asks = (asks, msgspec.json.encode(terms))
+        key = (meta.namespace, scheduler, content, asks, standing)
         group = self._by_key.get(key)
         if not group:
             profile = self._profiles[scheduler]
@@ -149,6 +176,8 @@ class Groups:
             group = Group(
                 next(self._ids), key, meta.namespace, content, profile, template, wishes, standing
             )
+            if wishes.constraints:
+                _heed_constraints(group, pod.view)
             self._by_key[key] = self.by_id[group.id] = group
         group.members += 1
         return group
@@ -181,6 +210,20 @@ class Groups:
         group.refusals.pop(target, None)
         if poll := self._polls.pop((group, target), None):
             poll.cancel()
+
+
+def _heed_constraints(group: Group, pod: Pod) -> None:
+    constraints = read_constraints(pod)
+    if not isinstance(constraints, Constraints) or not any(constraints):
+        return
+    group.spreads = any(spec.when_unsatisfiable == HARD for spec in constraints.spread)
+    plugins = group.profile.plugins
+    for needed in CONSTRAINT_PLUGINS:
+        if not any(isinstance(plugin, needed) for plugin in plugins.plugins["filter"]):
+            group.template.refusal = Refusal(
+                f"its constraints on virtual nodes need the plugin {needed.name}, "
+                f"which the profile {plugins.name} has disabled"
+            )
 
 
 def stop_watching(target: Target, group_id: int) -> None:

@@ -60,6 +60,7 @@ class Lifecycle:
     def pod_removed(self, uid: str, last: SourcePod | None) -> None:
         if tracked := self.roster.pods.get(uid):
             tracked.removed = True
+            self._fleet.census.set_claimed(tracked.pod.metadata, None)
             self._offering.withdraw(tracked.applicant)
             self._advance(tracked)
 
@@ -112,6 +113,8 @@ class Lifecycle:
             self._offering.withdraw(tracked.applicant)
             self.roster.set_claim(tracked, claim)
         pod, delegate = tracked.pod, tracked.delegate
+        living = tracked.claim if not (pod.deleting or pod.finished) else None
+        self._fleet.census.set_claimed(pod.metadata, living.target if living else None)
         sent = tracked.told.deletion
         deletion_sent = sent is not None and sent.grace_seconds == (pod.grace_seconds or 0)
         step = next_step(pod, tracked.claim is not None, delegate, deletion_sent)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -67,8 +67,11 @@ class Offering:
         self._lingering: dict[Group, dict[Applicant, None]] = {}
         self._turns = itertools.count(1)
         self._paused = False
+        # By namespace, the groups whose spread was judged since the census last changed.
+        self._skewed: dict[str, dict[Group, None]] = {}
         fleet.on_change = Debounced(clock, self._wake_all).trigger
         fleet.on_new_terms = self._forget_refusals
+        fleet.census.on_change = self._census_changed
         clock.after(SWEEP_SECONDS, self._sweep)
 
     @property
@@ -103,9 +106,14 @@ class Offering:
         if group := applicant.group:
             self._abandon(applicant, group)
             self._queue.remove(applicant)
-            self._groups.leave(group)
+            self._leave(group)
             applicant.group, applicant.message = None, ""
             self._wake(group, 1)
+
+    def _leave(self, group: Group) -> None:
+        self._groups.leave(group)
+        if not group.members and group.spreads:
+            self._skewed.get(group.namespace, {}).pop(group, None)
 
     def commit(self, applicant: Applicant, pick: Pick) -> None:
         pick.committed = True
@@ -115,6 +123,7 @@ class Offering:
     def bound(self, applicant: Applicant) -> None:
         if (group := applicant.group) and (pick := applicant.pick) and pick.committed:
             applicant.pick = None
+            self._fleet.census.set_chosen(applicant.pod.metadata, None)
             group.strikes.pop(pick.target, None)
             group.profile.plugins.post_bind(pick.cycle)
         self.withdraw(applicant)
@@ -166,6 +175,7 @@ class Offering:
             if round_ := applicant.round:
                 round_.asked.pop(target, None)
                 round_.bids.pop(target, None)
+                round_.set_aside.pop(target, None)
                 self._review(applicant)
 
     def _forget_refusals(self, target: Target) -> None:
@@ -201,6 +211,9 @@ class Offering:
             round_.timed_out.add(target)
             release(target, round_.attempt)
             self._decline(round_, group, target, reason)
+        if group.spreads:
+            round_.sort_bids(group.allowed(self._fleet))
+            self._skewed.setdefault(group.namespace, {})[group] = None
         for target in [t for t in round_.bids if t.deleted or t.cordoned or t.problem]:
             del round_.bids[target]
             release(target, round_.attempt)
@@ -232,12 +245,17 @@ class Offering:
 
     def _ask(self, applicant: Applicant, round_: Round, group: Group, again: bool) -> None:
         busy = {*round_.asked, *round_.bids, *round_.timed_out, *(() if again else round_.declined)}
-        targets = [target for target in group.survey(self._fleet).open if target not in busy]
+        busy.update(round_.set_aside)
+        survey = group.survey(self._fleet)
+        targets = [target for target in survey.open if target not in busy]
         # The rest are asked if these all refuse.
         enough = group.profile.plugins.sample_size(len(self._fleet.targets))
         if len(targets) > enough:
             start = next(self._turns) * enough % len(targets)
             targets = (targets[start:] + targets[:start])[:enough]
+        if targets:
+            # Or a burst would all be offered to the one target that is behind, and then again.
+            targets += [target for target in survey.skewed if target not in busy]
         name = applicant.pod.metadata.name
         for target in targets:
             assert target.link
@@ -264,10 +282,15 @@ class Offering:
         assert target.link
         target.last_chosen, cycle.place, cycle.row = next(self._turns), target.key, target.row
         applicant.pick = Pick(target, target.link, round_.attempt, cycle)
+        self._fleet.census.set_chosen(applicant.pod.metadata, target.key)
         applicant.message = ""
         self._in_flight.add(applicant)
         # Where one pod of the group found room, more may.
-        self._wake(group, 2)
+        if group.spreads:
+            # Its lingering pods may hold reservations, and each would be chosen inside this call.
+            self._clock.after(0, partial(self._wake, group, 2))
+        else:
+            self._wake(group, 2)
         group.profile.plugins.approve(cycle, partial(self._approved, applicant, group))
         if applicant.pick and not applicant.pick.approved:
             self.land(applicant)
@@ -317,6 +340,7 @@ class Offering:
         self._end_round(applicant, group)
         if pick := applicant.pick:
             applicant.pick = None
+            self._fleet.census.set_chosen(applicant.pod.metadata, None)
             group.profile.plugins.unreserve(pick.cycle)
             if not pick.committed:
                 release(pick.target, pick.attempt)
@@ -329,7 +353,7 @@ class Offering:
             self._stop_lingering(applicant, group)
             if round_.timer:
                 round_.timer.cancel()
-            for target in (*round_.asked, *round_.bids):
+            for target in (*round_.asked, *round_.bids, *round_.set_aside):
                 release(target, round_.attempt)
 
     def land(self, applicant: Applicant) -> None:
@@ -350,6 +374,14 @@ class Offering:
             self._stop_lingering(applicant, group)
             self._review(applicant, ask_again=True)
         self._queue.wake(group, pods)
+
+    def _census_changed(self, namespace: str) -> None:
+        if groups := self._skewed.pop(namespace, None):
+            self._clock.after(0, partial(self._wake_one_each, groups))
+
+    def _wake_one_each(self, groups: Iterable[Group]) -> None:
+        for group in groups:
+            self._wake(group, 1)
 
     def _wake_all(self) -> None:
         for group in list(self._groups.by_id.values()):

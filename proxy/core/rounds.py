@@ -1,6 +1,7 @@
 """One attempt's offers: who has yet to answer, and when to stop waiting (steps 2 and 4)."""
 
 import math
+from collections.abc import Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -34,6 +35,8 @@ class Round:
     preferred: str | None = None
     asked: dict[Target, Asked] = field(default_factory=dict)
     bids: dict[Target, Bid] = field(default_factory=dict)
+    # Reservations that the spread rules out for now. The next pod that is placed may end that.
+    set_aside: dict[Target, Bid] = field(default_factory=dict)
     # Refusals that will not be ended by a report of room.
     declined: dict[Target, str] = field(default_factory=dict)
     # Their answers may still come, so they are not asked again in this attempt.
@@ -43,6 +46,11 @@ class Round:
     def bid(self, target: Target, reservation: wire.Reservation, now: float) -> None:
         score = min(100.0, reservation.score) if reservation.score > 0 else 0.0
         self.bids[target] = Bid(max(0, reservation.prospect), score, now)
+
+    def sort_bids(self, allowed: Set[Target]) -> None:
+        every = self.bids | self.set_aside
+        self.bids = {target: bid for target, bid in every.items() if target in allowed}
+        self.set_aside = {target: bid for target, bid in every.items() if target not in allowed}
 
     @property
     def has_room(self) -> bool:

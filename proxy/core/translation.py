@@ -4,12 +4,14 @@ Nothing in it may differ between the pods of one workload without need, since eq
 their work.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from berth.api.names import GROUP, SOURCE_NAME
-from berth.kube.objects import Json
+from berth.api import admiralty
+from berth.api.names import GROUP, SOURCE_NAME, VIRTUAL_NODE
+from berth.api.wishes import Wishes, read_wishes
+from berth.kube.objects import PREFERRED, REQUIRED, Json
 from proxy.core import tolerations
 from proxy.core.pods import SourcePod
 
@@ -25,7 +27,7 @@ _SOURCE_FIELDS = (
 )
 _SOURCE_MARKS = (
     f"{GROUP}/",
-    "multicluster.admiralty.io/",
+    admiralty.PREFIX,
     "kubectl.kubernetes.io/last-applied-configuration",
     "kubernetes.io/limit-ranger",
 )
@@ -47,6 +49,8 @@ def template_of(pod: SourcePod) -> bytes:
     containers = spec["containers"] + spec.get("initContainers", [])
     _drop_token(spec, containers)
     _unmerge_label_keys(spec, pod.metadata.labels)
+    if speaks_of_virtual_nodes(pod.metadata.annotations):
+        _drop_virtual_node_terms(spec)
     for reference in _downward_references(spec, containers):
         if reference.get("fieldPath") == "metadata.name":
             reference["fieldPath"] = f"metadata.annotations['{SOURCE_NAME}']"
@@ -59,6 +63,39 @@ def template_of(pod: SourcePod) -> bytes:
 
 def _without_source_marks(marks: dict[str, str]) -> dict[str, str]:
     return {key: text for key, text in marks.items() if not key.lower().startswith(_SOURCE_MARKS)}
+
+
+def speaks_of_virtual_nodes(annotations: dict[str, str]) -> bool:
+    """Whether the constraints in the pod's spec apply to them too."""
+    if not any(key.lower() == admiralty.CONSTRAINTS_FROM_SPEC for key in annotations):
+        return False
+    wishes = read_wishes(annotations)
+    return isinstance(wishes, Wishes) and wishes.constraints_from_spec
+
+
+def _drop_virtual_node_terms(spec: Json) -> None:
+    """The proxy has judged these, and no real node could satisfy them."""
+
+    def virtual(key: str, values: Sequence[str] = ()) -> bool:
+        own = key.startswith((admiralty.PREFIX, admiralty.PROVIDER, VIRTUAL_NODE))
+        return own or admiralty.ROLE_LABELS.get(key) in values
+
+    def remains(term: Json) -> bool:
+        term.pop("matchFields", None)
+        expressions = term.get("matchExpressions", ())
+        term["matchExpressions"] = [
+            e for e in expressions if not virtual(e["key"], e.get("values", ()))
+        ]
+        return bool(term["matchExpressions"])
+
+    selector, spread = spec.get("nodeSelector", {}), spec.get("topologySpreadConstraints", ())
+    spec["nodeSelector"] = {key: v for key, v in selector.items() if not virtual(key, [v])}
+    spec["topologySpreadConstraints"] = [c for c in spread if not virtual(c["topologyKey"])]
+    affinity = spec.get("affinity", {}).get("nodeAffinity", {})
+    affinity[PREFERRED] = [t for t in affinity.get(PREFERRED, ()) if remains(t["preference"])]
+    # Terms are alternatives, so one with nothing left admits every node.
+    if not all(map(remains, affinity.get(REQUIRED, {}).get("nodeSelectorTerms", ()))):
+        del affinity[REQUIRED]
 
 
 def _drop_token(spec: Json, containers: list[Json]) -> None:
@@ -88,8 +125,8 @@ def _selecting_terms(spec: Json) -> Iterator[Json]:
     yield from spec.get("topologySpreadConstraints", ())
     for kind in ("podAffinity", "podAntiAffinity"):
         rules = spec.get("affinity", {}).get(kind, {})
-        yield from rules.get("requiredDuringSchedulingIgnoredDuringExecution", ())
-        for weighted in rules.get("preferredDuringSchedulingIgnoredDuringExecution", ()):
+        yield from rules.get(REQUIRED, ())
+        for weighted in rules.get(PREFERRED, ()):
             yield weighted["podAffinityTerm"]
 
 

@@ -5,7 +5,12 @@ from berth.framework.assembly import Registry
 from proxy.plugins.binder import Proxy
 from proxy.plugins.priority_sort import PrioritySort
 from proxy.plugins.target_filters import TargetCordon, TargetNames
+from proxy.plugins.virtual_node_rules import VirtualNodeAffinity, VirtualNodeTaints
+from proxy.plugins.virtual_node_spread import VirtualNodeSpread
 
+CONSTRAINT_PLUGINS = (VirtualNodeAffinity, VirtualNodeTaints, VirtualNodeSpread)
 REGISTRY = Registry(
-    PROXY_SCHEDULER, [PrioritySort, TargetNames, TargetCordon, Proxy], "berth.proxy_plugins"
+    PROXY_SCHEDULER,
+    [PrioritySort, TargetNames, TargetCordon, *CONSTRAINT_PLUGINS, Proxy],
+    "berth.proxy_plugins",
 )

@@ -11,6 +11,9 @@ from berth.settings.durations import Duration
 
 
 class ProxyArgs(Section):
+    # For Admiralty, which prefixes labels.
+    without_effect = frozenset({"labelKeysToSkipPrefixing"})
+
     filter_wait_duration_seconds: Duration | None = None
     # How long the other targets get after the first reservation.
     grace_duration_seconds: Duration = 0.1
