@@ -1,0 +1,1 @@
+"""The admission webhook that elects annotated pods."""
