@@ -1,6 +1,7 @@
 """The command `berth-proxy`."""
 
 import os
+from typing import Annotated
 
 import typer
 
@@ -20,13 +21,16 @@ def main(
     namespace: shared.Namespace = "berth-system",
     http_listen: shared.HttpListen = None,
     log_format: shared.LogFormat = "text",
+    webhook_listen: Annotated[
+        str | None, typer.Option(help="HOST:PORT for the election webhook. Default: off.")
+    ] = None,
     verbose: shared.Verbose = False,
 ) -> None:
     """Place this cluster's pods on reserved nodes of other clusters."""
     set_up_logs(log_format, verbose=verbose)
     with plain_errors():
         settings = daemon.load_settings(cluster_name, namespace, config, os.environ)
-        shared.run_daemon(daemon.run(settings, kubeconfig, http_listen))
+        shared.run_daemon(daemon.run(settings, kubeconfig, http_listen, webhook_listen))
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ from proxy.core.pods import SourcePod
 from proxy.core.scheduler import ProxyScheduler, Settings
 from proxy.keeper import Keeper
 from proxy.plugins import REGISTRY
+from proxy.webhook.server import serve_webhook
 
 log = logging.getLogger(__name__)
 
@@ -43,10 +44,21 @@ def load_settings(
     return Settings(cluster_name, namespace, plans, waits, backoff)
 
 
-async def run(settings: Settings, kubeconfig: Path | None, http_address: str | None) -> None:
-    async with connect("berth-proxy", kubeconfig) as client:
+async def run(
+    settings: Settings,
+    kubeconfig: Path | None,
+    http_address: str | None,
+    webhook_address: str | None,
+) -> None:
+    async with connect("berth-proxy", kubeconfig) as client, asyncio.TaskGroup() as tasks:
         leadership = Leadership(client, PROXY_SCHEDULER, settings.namespace)
         monitor = Monitor(leadership)
+        if webhook_address:
+            # Or its Service would send calls to a replica that cannot answer yet.
+            monitor.awaited["the webhook has no certificate yet"] = serving = asyncio.Event()
+            profiles = [plan.name for plan in settings.plans]
+            webhook = serve_webhook(client, webhook_address, settings.namespace, profiles, serving)
+            tasks.create_task(webhook)
         async with monitor.serving(http_address):
             await leadership.run(partial(_lead, settings, monitor))
 

@@ -1,5 +1,6 @@
 """Serves /healthz, /readyz and /metrics, on every replica."""
 
+import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager
@@ -10,8 +11,8 @@ from prometheus_client.aiohttp import make_aiohttp_handler
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from berth.errors import UserError
 from berth.leadership import Leadership, Term
+from berth.listening import Address
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +21,8 @@ Gauges = Callable[[], Iterable[Metric]]
 
 class Monitor(Collector):
     def __init__(self, leadership: Leadership) -> None:
+        # The replica is not ready until each is set. The key says why.
+        self.awaited: dict[str, asyncio.Event] = {}
         self._leadership = leadership
         self._gauges: Gauges | None = None
 
@@ -49,7 +52,8 @@ class Monitor(Collector):
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         await runner.setup()
         try:
-            await _listen(runner, address.strip())
+            await Address.parse("--http-listen", address).listen(runner)
+            log.info("health and metrics are on %s", address.strip())
             yield
         finally:
             await runner.cleanup()
@@ -65,21 +69,11 @@ class Monitor(Collector):
         leadership = self._leadership
         if leadership.fault:
             return web.Response(status=503, text=f"{leadership.fault}\n")
+        for problem, over in self.awaited.items():
+            if not over.is_set():
+                return web.Response(status=503, text=f"{problem}\n")
         if leadership.problem:
             return web.Response(text=f"standing by: {leadership.problem}\n")
         if not self._gauges:
             return web.Response(status=503, text="it leads, and has not yet read the cluster\n")
         return web.Response(text="leading\n")
-
-
-async def _listen(runner: web.AppRunner, address: str) -> None:
-    host, colon, port = address.rpartition(":")
-    if not (colon and port.isdecimal() and int(port) < 65536):
-        raise UserError(f"--http-listen: {address!r} is not HOST:PORT")
-    host = host.strip("[]")
-    try:
-        # asyncio would keep :: to IPv6. With no host it listens on each family that there is.
-        await web.TCPSite(runner, None if host in ("", "::") else host, int(port)).start()
-    except (OSError, UnicodeError) as error:
-        raise UserError(f"--http-listen: cannot listen on {address}: {error}") from None
-    log.info("health and metrics are on %s", address)

@@ -213,8 +213,12 @@ async def _answers(client: Client, path: str) -> bool:
 
 async def _until_at_work(folder: Folder, name: str, log_offset: int = 0) -> None:
     async def at_work() -> bool:
-        if line := _READY_LINES.get(name.partition("-")[0]):
-            return bool(re.search(line, folder.log(name).read_bytes()[log_offset:]))
+        role = name.partition("-")[0]
+        if line := _READY_LINES.get(role):
+            said = bool(re.search(line, folder.log(name).read_bytes()[log_offset:]))
+            # A proxy's port is its webhook's, which opens whether it leads or not.
+            if not said or role != "proxy":
+                return said
         if port := folder.port(name):
             try:
                 _, writer = await asyncio.open_connection(LOOPBACK, port)

@@ -24,10 +24,12 @@ _TOKEN_SECONDS = 365 * 86400
 
 async def install_chart(programs: Path, cluster: Cluster, client: Client, chart: str) -> None:
     """Also gives the cluster a token of the chart's service account, under the chart's name."""
+    webhook = f"--set=webhook.url=https://{LOOPBACK}:{cluster.webhook_port}"
     helm = await asyncio.create_subprocess_exec(
         programs / "helm",
         *("install", chart, CHARTS.resolve() / chart, "--namespace", NAMESPACE),
         *("--create-namespace", "--disable-openapi-validation"),
+        *([webhook] if cluster.name == SOURCE else []),
         env={"HOME": str(cluster.home), "KUBECONFIG": str(cluster.kubeconfig("admin"))},
         stdout=asyncio.subprocess.DEVNULL,
         stderr=asyncio.subprocess.PIPE,
@@ -51,7 +53,9 @@ async def start_proxy(folder: Folder, source: Cluster, client: Client, standby: 
     enable = {"metadata": {"labels": {names.ENABLED: "true"}}}
     await client.call(patch(resource_path("namespaces", name="default"), enable))
     for name in _replicas("proxy", standby):
-        _start_daemon(folder, name, "proxy", source, [])
+        # With no Service in between, the API server calls the first replica alone.
+        port = source.webhook_port if name == "proxy" else free_port()
+        _start_daemon(folder, name, "proxy", source, [f"--webhook-listen={LOOPBACK}:{port}"], port)
 
 
 async def start_candidate(

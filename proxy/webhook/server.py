@@ -9,9 +9,9 @@ from functools import partial
 import msgspec
 from aiohttp import web
 
-from berth.errors import UserError
 from berth.kube.client import Client
 from berth.kube.objects import Json
+from berth.listening import Address
 from proxy.webhook.certificate import Certificate
 from proxy.webhook.election import NewPod, elect
 
@@ -32,10 +32,10 @@ class _Review(msgspec.Struct):
 
 
 async def serve_webhook(
-    client: Client, listen: str, namespace: str, schedulers: Sequence[str]
+    client: Client, listen: str, namespace: str, schedulers: Sequence[str], serving: asyncio.Event
 ) -> None:
     """Runs until cancelled. Every replica does, whether it leads or not."""
-    host, port = _address(listen)
+    address = Address.parse("--webhook-listen", listen)
     certificate = Certificate(client, namespace)
     app = web.Application(client_max_size=MAX_BYTES)
     # Under any path, since `webhook.url` may have one.
@@ -46,20 +46,11 @@ async def serve_webhook(
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(certificate.run())
             await certificate.ready.wait()
-            try:
-                await web.TCPSite(runner, host, port, ssl_context=certificate.context).start()
-            except OSError as error:
-                raise UserError(f"--webhook-listen {listen}: {error.strerror}") from None
-            log.info("electing pods on %s", listen)
+            await address.listen(runner, certificate.context)
+            log.info("electing pods on %s", address)
+            serving.set()
     finally:
         await runner.cleanup()
-
-
-def _address(listen: str) -> tuple[str | None, int]:
-    host, colon, port = listen.strip().rpartition(":")
-    if not (colon and port.isascii() and port.isdigit() and 0 < int(port[:6]) < 2**16):
-        raise UserError(f"--webhook-listen: {listen!r} is not HOST:PORT or :PORT")
-    return host.strip("[]") or None, int(port)
 
 
 async def _answer(schedulers: Sequence[str], request: web.Request) -> web.Response:

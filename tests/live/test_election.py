@@ -121,7 +121,7 @@ from proxy.webhook.server import serve_webhook
 
 async def main():
     async with connect("replica", sys.argv[1]) as client:
-        await serve_webhook(client, sys.argv[2], "berth-system", ["berth-proxy"])
+        await serve_webhook(client, sys.argv[2], "berth-system", ["berth-proxy"], asyncio.Event())
 
 asyncio.run(main())
 """

@@ -128,7 +128,7 @@ def silent_target(sandbox):
 
 
 @contextmanager
-def webhook(cluster, review, resources=("pods",), patch=None):
+def webhook(cluster, review, resources=("pods",), patch=None, name=None):
     """Has `review(request)` judge creates in the test's namespace. It returns a denial, or None."""
     probed = set()
 
@@ -179,7 +179,7 @@ def webhook(cluster, review, resources=("pods",), patch=None):
     )
     probe = resource("v1", "ConfigMap", "webhook-probe")
     try:
-        with cluster.having(resource(*kind, cluster.namespace, webhooks=[hook])):
+        with cluster.having(resource(*kind, name or cluster.namespace, webhooks=[hook])):
             eventually(lambda: cluster.call("POST", "configmaps", probe, dryRun="All") and probed)
             yield
     finally:
