@@ -12,8 +12,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from berth.api.names import LINK
 from berth.api.constraints import HARD, Constraints
+from berth.api.names import LINK
 from berth.api.wishes import Wishes, read_constraints, read_wishes, wish_annotations
 from berth.clock import Clock, Timer, backoff
 from berth.framework.plugin import Template

@@ -13,10 +13,6 @@ from berth.kube.objects import Fields, Json, Meta
 _UNSET = (names.DEFAULT_SCHEDULER, names.PROXY_SCHEDULER, admiralty.PROXY_SCHEDULER)
 
 
-class _Metadata(Meta, frozen=True):
-    owner_references: tuple[Json, ...] = ()
-
-
 class _Spec(Fields, frozen=True):
     scheduler_name: str = names.DEFAULT_SCHEDULER
     node_name: str = ""
@@ -25,7 +21,7 @@ class _Spec(Fields, frozen=True):
 class NewPod(Fields, frozen=True):
     """It has not been validated yet, so no more is read than is needed."""
 
-    metadata: _Metadata
+    metadata: Meta
     spec: _Spec
 
 
@@ -46,7 +42,7 @@ def elect(pod: NewPod, schedulers: Sequence[str]) -> Verdict:
     # Admiralty looks at no value.
     if key == names.ELECT and (odd := asked - set(YES)):
         return Verdict(denial=f"annotation {key}: {min(odd)[:80]!r} is neither true nor false")
-    if any(owner.get("kind") == "DaemonSet" for owner in meta.owner_references):
+    if any(owner.kind == "DaemonSet" for owner in meta.owner_references):
         return Verdict(warning=f"{key} has no effect on a DaemonSet's pod, which stays on its node")
     if pod.spec.node_name:
         return Verdict(denial=f"spec.nodeName would keep the pod here despite {key}; remove one")
