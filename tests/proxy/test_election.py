@@ -32,6 +32,7 @@ def admitted(annotations, profiles=PROFILES, **fields):
 
 ELECTED, LEFT = ("berth-proxy", None), ("default-scheduler", None)
 VOLCANO = {"schedulerName": "volcano"}
+DAEMON_SET = {"apiVersion": "apps/v1", "kind": "DaemonSet", "uid": "1"}
 CASES = {
     "empty": (ASKS, {}, ELECTED),
     "as typed": ({"Berth.dev/Elect": " True\r\n"}, {}, ELECTED),
@@ -41,7 +42,7 @@ CASES = {
     "Admiralty's false": ({admiralty.ELECT: "false"}, {}, LEFT),
     "Berth's goes first": ({names.ELECT: "no", admiralty.ELECT: ""}, {}, LEFT),
     "a delegate": (ASKS, {"labels": {names.SOURCE: "a"}}, LEFT),
-    "a DaemonSet's": (ASKS, {"meta": {"ownerReferences": [{"kind": "DaemonSet"}]}}, LEFT),
+    "a DaemonSet's": (ASKS, {"meta": {"ownerReferences": [DAEMON_SET]}}, LEFT),
     "another profile": (ASKS, {"schedulerName": "batch"}, ("batch", None)),
     "Admiralty's scheduler": (ASKS, {"schedulerName": "admiralty-proxy"}, ELECTED),
     "another scheduler": (ASKS, VOLCANO, ("berth-proxy", "volcano")),
