@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
 
-.PHONY: setup demo test slow lint differential bench generate lock
+.PHONY: setup demo test slow lint differential chaos outages bench generate lock
 
 setup: .venv/.runtime
 
@@ -37,6 +37,12 @@ lint: .venv/.dev
 
 differential: .venv/.dev
 	$(BIN)/python -m tests.differential.run 10000
+
+chaos: .venv/.dev
+	$(BIN)/python -m tests.chaos.run
+
+outages: .venv/.dev
+	$(BIN)/python -m tests.chaos.outages
 
 bench: .venv/.runtime
 	$(BIN)/berthctl bench --nodes 100

@@ -46,13 +46,15 @@ def condition(obj, kind):
 class Cluster:
     """An admin's view of one cluster, in the test's namespace."""
 
-    def __init__(self, folder, name):
+    def __init__(self, folder, name, port=None):
         config = json.loads(folder.kubeconfig.read_text())
         named = {key: {e["name"]: e for e in config[key]}[name] for key in ("clusters", "users")}
         self.name = name
         self.namespace = "default"
         self._folder = folder
         self._server = named["clusters"]["cluster"]["server"]
+        if port:
+            self._server = f"{self._server.rpartition(':')[0]}:{port}"
         self._http = requests.Session()
         self._http.trust_env = False
         self._http.verify = str(folder.state / name / "ca.crt")
@@ -217,6 +219,15 @@ class Sandbox:
             yield
         finally:
             process.resume()
+
+
+@contextmanager
+def own_sandbox(path, *options, targets=2):
+    berthctl("sandbox", "up", "--dir", path, f"--targets={targets}", *options)
+    try:
+        yield Sandbox(path, targets)
+    finally:
+        berthctl("sandbox", "down", "--dir", path)
 
 
 def target_path(name):
