@@ -1,4 +1,4 @@
-"""Measures what a bad target, a dead leader and a long absence of the proxy cost: `make outages`."""
+"""What a bad target, a dead leader and a long absence of the proxy cost: `make outages`."""
 
 import itertools
 import statistics

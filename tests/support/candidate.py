@@ -15,6 +15,7 @@ from tests.support.virtual_time import RecordedCalls, VirtualClock
 class Bench:
     def __init__(self, nodes, pods=(), config=None, dra=None):
         self.clock, self.api, self.sent = VirtualClock(), RecordedCalls(), []
+        self.ended = []
         settings = load_settings("target", "berth-system", config, {})
         self.core = CandidateScheduler(settings, self.clock, self.api, "cluster", "this", dra)
         self.core.anchor.update(Object(Meta(uid="anchor")))
@@ -25,9 +26,11 @@ class Bench:
             self.core.ledger.pod_changed(pod)
         self.connect()
 
-    def connect(self):
-        hello = wire.Hello(protocol_version=PROTOCOL_VERSION, cluster_uid="c", target="t")
-        self.session = self.core.open("source", hello, self.sent.append, lambda code, why: None)
+    def connect(self, source="source", target="t"):
+        hello = wire.Hello(protocol_version=PROTOCOL_VERSION, cluster_uid="c", target=target)
+        self.session = self.core.open(
+            source, hello, self.sent.append, lambda code, why: self.ended.append(code)
+        )
 
     def send(self, **kind):
         self.core.receive(self.session, wire.ProxyMessage(**kind))

@@ -33,7 +33,7 @@ def link_credentials(sandbox, target):
 class HandSource:
     """Speaks the protocol to target-1 as a second cluster that is also called `source`."""
 
-    def __init__(self, sandbox, credentials=None, version=PROTOCOL_VERSION):
+    def __init__(self, sandbox, credentials=None, version=PROTOCOL_VERSION, cluster=None):
         ca, certificate, key = link_credentials(sandbox, "target-1")
         endpoint = sandbox.source.get(target_path("target-1"))["spec"]["endpoint"]
         self._namespace = sandbox.source.namespace
@@ -50,7 +50,7 @@ class HandSource:
         batches = connect(iter(self._outgoing.get, None), timeout=90)
         self.messages = (message for batch in batches for message in batch.messages)
         hello = wire.Hello(
-            protocol_version=version, cluster_uid=str(uuid.uuid4()), target="target-1"
+            protocol_version=version, cluster_uid=cluster or str(uuid.uuid4()), target="target-1"
         )
         self.send(hello=hello)
 
@@ -62,7 +62,10 @@ class HandSource:
         self._channel.close()
 
     def send(self, **kind):
-        self._outgoing.put(wire.ProxyBatch(messages=[wire.ProxyMessage(**kind)]))
+        self.send_batch([wire.ProxyMessage(**kind)])
+
+    def send_batch(self, messages):
+        self._outgoing.put(wire.ProxyBatch(messages=messages))
 
     def next(self, kind):
         return next(getattr(m, kind) for m in self.messages if m.WhichOneof("kind") == kind)
@@ -128,7 +131,7 @@ def silent_target(sandbox):
 
 
 @contextmanager
-def webhook(cluster, review, resources=("pods",), patch=None, name=None):
+def webhook(cluster, review, resources=("pods",), patch=None, name=None, operation="CREATE"):
     """Has `review(request)` judge creates in the test's namespace. It returns a denial, or None."""
     probed = set()
 
@@ -167,7 +170,10 @@ def webhook(cluster, review, resources=("pods",), patch=None, name=None):
             "url": f"https://127.0.0.1:{server.server_port}",
             "caBundle": base64.b64encode(own.ca).decode(),
         },
-        "rules": [rule | {"resources": [*resources, "configmaps"]}],
+        "rules": [
+            rule | {"resources": ["configmaps"]},
+            rule | {"resources": list(resources), "operations": [operation]},
+        ],
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": cluster.namespace}},
         "sideEffects": "None",
         "admissionReviewVersions": ["v1"],

@@ -225,7 +225,7 @@ class Sandbox:
 def own_sandbox(path, *options, targets=2):
     berthctl("sandbox", "up", "--dir", path, f"--targets={targets}", *options)
     try:
-        yield Sandbox(path, targets)
+        yield Sandbox(Path(path), targets)
     finally:
         berthctl("sandbox", "down", "--dir", path)
 
