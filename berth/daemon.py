@@ -27,6 +27,10 @@ Namespace = Annotated[str, typer.Option(envvar="POD_NAMESPACE", help="Berth's ow
 HttpListen = Annotated[
     str | None, typer.Option(help="HOST:PORT for /healthz, /readyz and /metrics. Default: off.")
 ]
+TlsDir = Annotated[
+    Path | None,
+    typer.Option(help="Certificates for --listen. Default: the Secret that `berthctl link` makes."),
+]
 LogFormat = Annotated[Format, typer.Option(case_sensitive=False, help="How to write logs.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Log each pod's steps.")]
 

@@ -1,7 +1,6 @@
 """The command `berth-candidate`."""
 
 import os
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,7 +9,7 @@ from berth import daemon as shared
 from berth.errors import plain_errors
 from berth.observability.logs import set_up_logs
 from candidate import daemon
-from candidate.server import load_credentials
+from candidate.server import load_identity
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -22,9 +21,7 @@ def main(
     kubeconfig: shared.Kubeconfig = None,
     namespace: shared.Namespace = "berth-system",
     listen: Annotated[str, typer.Option(help="HOST:PORT for proxies to dial.")] = "[::]:7443",
-    tls_dir: Annotated[
-        Path, typer.Option(help="Holds tls.crt, tls.key, and the ca.crt that signs sources.")
-    ] = Path("/etc/berth/tls"),
+    tls_dir: shared.TlsDir = None,
     http_listen: shared.HttpListen = None,
     log_format: shared.LogFormat = "text",
     verbose: shared.Verbose = False,
@@ -33,8 +30,8 @@ def main(
     set_up_logs(log_format, verbose=verbose)
     with plain_errors():
         settings = daemon.load_settings(cluster_name, namespace, config, os.environ)
-        credentials = load_credentials(tls_dir)
-        shared.run_daemon(daemon.run(settings, kubeconfig, listen, credentials, http_listen))
+        identity = load_identity(tls_dir, namespace)
+        shared.run_daemon(daemon.run(settings, kubeconfig, listen, identity, http_listen))
 
 
 if __name__ == "__main__":

@@ -7,21 +7,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import grpc
-
 from berth.api import kinds, names
 from berth.daemon import load_profiles, profile_waits
 from berth.framework.listers import OBJECT_KINDS
 from berth.kube.calls import resource_path
 from berth.kube.client import ApiError, Client, connect
-from berth.kube.objects import decode_node, decode_object, decode_pod
+from berth.kube.objects import Object, decode_node, decode_object, decode_pod
 from berth.kube.retry import persistently
 from berth.kube.watch import Watch, start_watch
 from berth.leadership import Leadership, Term
+from berth.link.identity import Identity
 from berth.observability.monitor import Monitor
 from berth.settings.waits import PRE_BIND_WAIT_VARIABLE
 from candidate.anchor import keep_anchor
 from candidate.core.scheduler import CandidateScheduler, Settings
+from candidate.dialer import Dialers
 from candidate.plugins import REGISTRY
 from candidate.server import listening
 from candidate.streams import Desk
@@ -44,13 +44,13 @@ async def run(
     settings: Settings,
     kubeconfig: Path | None,
     address: str,
-    credentials: grpc.ServerCredentials,
+    identity: Identity,
     http_address: str | None,
 ) -> None:
     async with connect("berth-candidate", kubeconfig) as client:
         leadership = Leadership(client, names.CANDIDATE_SCHEDULER, settings.namespace)
         desk, monitor = Desk(leadership), Monitor(leadership)
-        async with monitor.serving(http_address), listening(desk, address, credentials):
+        async with monitor.serving(http_address), listening(client, desk, address, identity):
             await leadership.run(partial(_lead, settings, desk, monitor))
 
 
@@ -61,12 +61,14 @@ async def _lead(settings: Settings, desk: Desk, monitor: Monitor, term: Term) ->
     core.serving = False
     anchored = asyncio.Event()
     term.tasks.create_task(keep_anchor(client, core.anchor, anchored))
-    for watch in [*cluster_watches(client, core), *_source_watches(client, core)]:
+    dialers = Dialers(term, desk, settings.namespace)
+    for watch in [*cluster_watches(client, core), *_source_watches(client, core, dialers)]:
         await start_watch(term.tasks, watch)
     await anchored.wait()
     # Only now: a cold cache would overcommit nodes, and deny delegates that exist.
     core.serving = True
     monitor.at_work(term, list)
+    dialers.start()
     await desk.serve(core, term.holds)
 
 
@@ -107,9 +109,16 @@ def cluster_watches(client: Client, core: CandidateScheduler) -> list[Watch[Any]
     ]
 
 
-def _source_watches(client: Client, core: CandidateScheduler) -> list[Watch[Any]]:
-    grants = core.grants
+def _source_watches(client: Client, core: CandidateScheduler, dialers: Dialers) -> list[Watch[Any]]:
+    def changed(source: Object) -> None:
+        core.grants.update(source)
+        dialers.update(source)
+
+    def removed(uid: str, last: Object | None) -> None:
+        core.grants.remove(uid)
+        dialers.remove(uid)
+
     return [
-        Watch(client, kind.path(), decode_object, grants.update, lambda u, _: grants.remove(u))
+        Watch(client, kind.path(), decode_object, changed, removed)
         for kind in (kinds.SOURCE, kinds.CLUSTER_SOURCE)
     ]

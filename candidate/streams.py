@@ -1,31 +1,20 @@
-"""Gives each stream a session of the leading candidate, and ends it with a reason."""
+"""Gives each stream a session of the leading candidate, whichever side dialed."""
 
 import asyncio
 import logging
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import NamedTuple
-
-import grpc
+from collections.abc import AsyncIterator, Callable
 
 from berth.leadership import Leadership
 from berth.link import transport
+from berth.link.pipes import LAPSED, Ending, Pipe, standing_by
 from berth.link.transport import LimitError, Outbox, in_turns
 from berth.link.v1 import link_pb2 as wire
 from candidate.core.scheduler import CandidateScheduler
-from candidate.core.session import EndCode, Session, StreamRefusedError
+from candidate.core.session import Session, StreamRefusedError
 
 log = logging.getLogger(__name__)
 
-Write = Callable[[wire.CandidateBatch], Awaitable[object]]
-_LAPSED: tuple[EndCode, str] = ("UNAVAILABLE", f"{transport.STANDBY}: its term has ended")
-
-
-class Caller(NamedTuple):
-    """As its certificate has it."""
-
-    source: str
-    expires: float
+CandidatePipe = Pipe[wire.ProxyBatch, wire.CandidateBatch]
 
 
 class Desk:
@@ -45,52 +34,61 @@ class Desk:
         finally:
             self._leader = None
             for stream in self._streams:
-                stream.end(*_LAPSED)
+                stream.end(*LAPSED)
+
+    def refusal(self, source: str) -> Ending | None:
+        """Why this source would not be served now."""
+        if not self._leader:
+            return standing_by(self._leadership.problem)
+        scheduler, holds = self._leader
+        if not holds():
+            return LAPSED
+        reason = scheduler.grants.why_unknown(source)
+        return Ending("PERMISSION_DENIED", reason) if reason else None
 
     async def attend(
-        self, caller: Caller, batches: AsyncIterator[wire.ProxyBatch], write: Write
-    ) -> tuple[EndCode, str]:
-        """Returns why the stream ends."""
+        self, source: str, pipe: CandidatePipe, opened: Callable[[], None] = lambda: None
+    ) -> Ending:
+        """`source` is the authenticated name."""
         if not self._leader:
-            problem = self._leadership.problem or "it is reading the cluster"
-            return "UNAVAILABLE", f"{transport.STANDBY}: {problem}"
-        stream = _Stream(*self._leader)
+            return standing_by(self._leadership.problem)
+        stream = _Stream(*self._leader, opened)
         self._streams.add(stream)
         try:
-            return await stream.run(caller, batches, write)
+            return await stream.run(source, pipe)
         finally:
             self._streams.remove(stream)
 
 
 class _Stream:
-    def __init__(self, scheduler: CandidateScheduler, holds: Callable[[], bool]) -> None:
+    def __init__(
+        self, scheduler: CandidateScheduler, holds: Callable[[], bool], opened: Callable[[], None]
+    ) -> None:
         self._scheduler = scheduler
         self._holds = holds
+        self._opened = opened
         self._outbox: Outbox[wire.CandidateMessage] = Outbox(scheduler.pods_in_hand)
-        self._ended: asyncio.Future[tuple[EndCode, str]] = asyncio.Future()
+        self._ended: asyncio.Future[Ending] = asyncio.Future()
 
-    def end(self, code: EndCode, reason: str) -> None:
+    def end(self, code: str, reason: str) -> None:
         if not self._ended.done():
-            self._ended.set_result((code, reason))
+            self._ended.set_result(Ending(code, reason))
 
-    async def run(
-        self, caller: Caller, batches: AsyncIterator[wire.ProxyBatch], write: Write
-    ) -> tuple[EndCode, str]:
+    async def run(self, source: str, pipe: CandidatePipe) -> Ending:
         try:
-            async with asyncio.timeout(caller.expires - time.time()), asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._read(caller.source, batches))
-                tasks.create_task(self._write(write))
-                tasks.create_task(self._outbox.guard())
-                raise StreamRefusedError(*await self._ended)
+            async with asyncio.TaskGroup() as tasks:
+                parts = self._read(source, pipe.incoming), self._write(pipe), self._outbox.guard()
+                running = [tasks.create_task(part) for part in parts]
+                ending = await self._ended
+                for task in running:
+                    task.cancel()
         except* StreamRefusedError as group:
             error = group.exceptions[0]
             assert isinstance(error, StreamRefusedError)
-            outcome = error.code, str(error)
-        except* (LimitError, grpc.aio.InternalError) as group:
-            outcome = "RESOURCE_EXHAUSTED", str(group.exceptions[0])
-        except* TimeoutError:
-            outcome = "UNAUTHENTICATED", "the source's certificate has expired"
-        return outcome
+            ending = Ending(error.code, str(error))
+        except* LimitError as group:
+            ending = Ending("RESOURCE_EXHAUSTED", str(group.exceptions[0]))
+        return ending
 
     async def _read(self, source: str, batches: AsyncIterator[wire.ProxyBatch]) -> None:
         session: Session | None = None
@@ -99,7 +97,7 @@ class _Stream:
                 async for batch in batches:
                     async for messages in in_turns(batch.messages):
                         if not self._holds():
-                            raise StreamRefusedError(*_LAPSED)
+                            raise StreamRefusedError("UNAVAILABLE", LAPSED.reason)
                         for message in messages:
                             if session:
                                 self._scheduler.receive(session, message)
@@ -107,6 +105,7 @@ class _Stream:
                             send = self._outbox.send
                             session = self._scheduler.open(source, message.hello, send, self.end)
                             hello_deadline.reschedule(None)
+                            self._opened()
                         # The answers are a batch already, and the proxy's grace is running.
                         self._outbox.hurry()
                         await self._outbox.caught_up()
@@ -117,6 +116,6 @@ class _Stream:
                 self._scheduler.close(session)
         self.end("ABORTED", "the proxy closed the stream")
 
-    async def _write(self, write: Write) -> None:
+    async def _write(self, pipe: CandidatePipe) -> None:
         async for messages in self._outbox.batches():
-            await write(wire.CandidateBatch(messages=messages))
+            await pipe.write(wire.CandidateBatch(messages=messages))

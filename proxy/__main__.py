@@ -19,6 +19,10 @@ def main(
     config: shared.ConfigFile = None,
     kubeconfig: shared.Kubeconfig = None,
     namespace: shared.Namespace = "berth-system",
+    listen: Annotated[
+        str | None, typer.Option(help="HOST:PORT for candidates that dial in. Default: off.")
+    ] = None,
+    tls_dir: shared.TlsDir = None,
     http_listen: shared.HttpListen = None,
     log_format: shared.LogFormat = "text",
     webhook_listen: Annotated[
@@ -30,7 +34,9 @@ def main(
     set_up_logs(log_format, verbose=verbose)
     with plain_errors():
         settings = daemon.load_settings(cluster_name, namespace, config, os.environ)
-        shared.run_daemon(daemon.run(settings, kubeconfig, http_listen, webhook_listen))
+        shared.run_daemon(
+            daemon.run(settings, kubeconfig, http_listen, webhook_listen, listen, tls_dir)
+        )
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ from proxy.core.pods import SourcePod
 from proxy.core.scheduler import ProxyScheduler, Settings
 from proxy.keeper import Keeper
 from proxy.plugins import REGISTRY
+from proxy.reception import Reception
 from proxy.webhook.server import serve_webhook
 
 log = logging.getLogger(__name__)
@@ -49,6 +50,8 @@ async def run(
     kubeconfig: Path | None,
     http_address: str | None,
     webhook_address: str | None,
+    link_address: str | None,
+    tls_dir: Path | None,
 ) -> None:
     async with connect("berth-proxy", kubeconfig) as client, asyncio.TaskGroup() as tasks:
         leadership = Leadership(client, PROXY_SCHEDULER, settings.namespace)
@@ -59,11 +62,12 @@ async def run(
             profiles = [plan.name for plan in settings.plans]
             webhook = serve_webhook(client, webhook_address, settings.namespace, profiles, serving)
             tasks.create_task(webhook)
-        async with monitor.serving(http_address):
-            await leadership.run(partial(_lead, settings, monitor))
+        reception = Reception(client, leadership, settings.namespace)
+        async with monitor.serving(http_address), reception.listening(link_address, tls_dir):
+            await leadership.run(partial(_lead, settings, reception, monitor))
 
 
-async def _lead(settings: Settings, monitor: Monitor, term: Term) -> None:
+async def _lead(settings: Settings, reception: Reception, monitor: Monitor, term: Term) -> None:
     hello = wire.Hello(
         protocol_version=PROTOCOL_VERSION,
         cluster_name=settings.cluster_name,
@@ -72,7 +76,7 @@ async def _lead(settings: Settings, monitor: Monitor, term: Term) -> None:
     )
     core = ProxyScheduler(settings, term.clock, term.api)
     core.offering.set_paused(True)
-    keeper = Keeper(term, core, hello, settings)
+    keeper = Keeper(term, core, hello, settings, reception)
     # Targets first, or every placed pod's would seem to be deleted.
     await keeper.watch()
     for name, wait in settings.filter_waits.items():

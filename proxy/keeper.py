@@ -16,11 +16,14 @@ from berth.kube.heartbeat import HEARTBEAT_SECONDS
 from berth.kube.objects import Node, Object, Pod, decode_node, decode_object, decode_pod
 from berth.kube.watch import Watch, start_watch
 from berth.leadership import Term
+from berth.link.credentials import SecretName
 from berth.link.v1 import link_pb2 as wire
-from proxy.core.fleet import Target, key_of_node, virtual_node_name
+from proxy.core.fleet import CONNECTING, Target, key_of_node, virtual_node_name
 from proxy.core.node_labels import relabel
 from proxy.core.scheduler import ProxyScheduler, Settings
-from proxy.dialer import Dialer
+from proxy.dialer import keep_dialing
+from proxy.reception import Reception
+from proxy.session import Sessions
 from proxy.target_status import status_of
 from proxy.virtual_nodes import VirtualNodeError, keep_ready
 
@@ -42,8 +45,15 @@ class _Kept:
 
 class Keeper:
     def __init__(
-        self, term: Term, scheduler: ProxyScheduler, hello: wire.Hello, settings: Settings
+        self,
+        term: Term,
+        scheduler: ProxyScheduler,
+        hello: wire.Hello,
+        settings: Settings,
+        reception: Reception,
     ) -> None:
+        self._term = term
+        self._reception = reception
         self._client = term.client
         self._scheduler = scheduler
         self._fleet = scheduler.fleet
@@ -166,16 +176,21 @@ class Keeper:
             if kept.dialer:
                 kept.dialer.cancel()
                 await asyncio.wait([kept.dialer])
-            kept.dialer = self._tasks.create_task(self._dialer(kept, spec).run())
+            kept.dialer = self._tasks.create_task(self._keep_linked(kept, spec))
 
-    def _dialer(self, kept: _Kept, spec: TargetSpec) -> Dialer:
+    async def _keep_linked(self, kept: _Kept, spec: TargetSpec) -> None:
         target = kept.target
         hello = wire.Hello(target=target.key)
         hello.MergeFrom(self._hello)
-        namespace = target.namespace or self._settings.namespace
-        return Dialer(
-            self._client, self._scheduler, target, spec, namespace, hello, kept.changed.set
-        )
+        sessions = Sessions(self._scheduler, target, hello, kept.changed.set)
+        secret = SecretName(target.namespace or self._settings.namespace, spec.credentials_secret)
+        try:
+            if spec.dials_in:
+                await self._reception.expect(self._term, sessions, secret)
+            else:
+                await keep_dialing(self._client, sessions, spec.endpoint, secret)
+        finally:
+            self._scheduler.link_failed(target, CONNECTING)
 
     async def _heartbeat(self, kept: _Kept) -> None:
         if time.monotonic() >= kept.next_heartbeat:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from berth.api.kinds import KINDS, Kind, Model
+from berth.api.kinds import KINDS, Kind, Model, TargetStatus
 from berth.api.names import DNS_LABEL, GROUP, VERSION
 from berth.kube.objects import Json
 
@@ -35,7 +35,9 @@ def definition(kind: Kind) -> Json:
             schema["required"] = ["spec"]
     if kind.status:
         properties["status"] = _schema(kind.status)
-        version |= {"subresources": {"status": {}}, "additionalPrinterColumns": _TARGET_COLUMNS}
+        version["subresources"] = {"status": {}}
+    if kind.status is TargetStatus:
+        version["additionalPrinterColumns"] = _TARGET_COLUMNS
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",

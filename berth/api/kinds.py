@@ -1,9 +1,9 @@
 """Berth's custom resources. The charts' CRDs are generated from these models."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 from berth.api.names import API_VERSION
@@ -12,6 +12,9 @@ from berth.settings.durations import Duration, DurationOrNever
 from berth.settings.quotas import Quota
 
 FAILOVER_SECONDS = 300.0
+ENDPOINT = r"^([a-zA-Z0-9][-a-zA-Z0-9.]*|\[[0-9a-fA-F:]+\]):[0-9]{1,5}$"
+CONNECTED = "connected"
+_ONE_WAY = "set either endpoint or dialsIn"
 
 
 class Model(BaseModel):
@@ -19,13 +22,29 @@ class Model(BaseModel):
 
 
 class TargetSpec(Model):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "x-kubernetes-validations": [
+                {
+                    "rule": "has(self.endpoint) != (has(self.dialsIn) && self.dialsIn)",
+                    "message": _ONE_WAY,
+                }
+            ]
+        }
+    )
+
     endpoint: str = Field(
+        "",
         description="HOST:PORT of the target's candidate. Its certificate must name HOST.",
-        pattern=r"^([a-zA-Z0-9][-a-zA-Z0-9.]*|\[[0-9a-fA-F:]+\]):[0-9]{1,5}$",
+        pattern=ENDPOINT,
+    )
+    dials_in: bool = Field(
+        False, description="The candidate opens the connection, as it must from behind NAT."
     )
     credentials_secret: str = Field(
         description="The Secret with ca.crt, tls.crt and tls.key: in a Target's own namespace, "
-        "or for a ClusterTarget in the proxy's.",
+        "or for a ClusterTarget in the proxy's. With dialsIn it has the ca.crt that signs the "
+        "candidate's certificate, and to renew that, ca.key.",
         min_length=1,
     )
     filter_wait: Duration | None = Field(
@@ -39,6 +58,12 @@ class TargetSpec(Model):
     scale_up: bool = Field(
         False, description="Hand over pods that fit nowhere, for this cluster's autoscaler to see."
     )
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if bool(self.endpoint) == self.dials_in:
+            raise ValueError(_ONE_WAY)
+        return self
 
 
 class Condition(Model):
@@ -75,11 +100,27 @@ class SourceSpec(Model):
     )
 
 
+class Dial(Model):
+    endpoint: str = Field(
+        description="HOST:PORT of the source's proxy. Its certificate must name HOST.",
+        pattern=ENDPOINT,
+    )
+    credentials_secret: str = Field(
+        description="The Secret with ca.crt, tls.crt and tls.key, in the candidate's namespace.",
+        min_length=1,
+    )
+
+
+class ClusterSourceStatus(Model):
+    dial: str | None = Field(None, description="connected, or why the candidate's dial fails.")
+
+
 class ClusterSourceSpec(SourceSpec):
     namespaces: list[Annotated[str, Field(pattern=r"^[-a-z0-9*]{1,63}$")]] = Field(
         description="Where the source may place pods: names, or patterns with *. No pattern "
         "covers kube-* or the candidate's own namespace."
     )
+    dial: Dial | None = Field(None, description="Call the source, whose Target has dialsIn.")
 
 
 @dataclass(frozen=True)
@@ -128,6 +169,7 @@ CLUSTER_SOURCE = Kind(
     False,
     "berth-candidate",
     ClusterSourceSpec,
+    ClusterSourceStatus,
 )
 ANCHOR = Kind(
     "Anchor",

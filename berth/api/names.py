@@ -41,6 +41,14 @@ TARGET_LABELS = f"{GROUP}/target-labels"
 # On a virtual node: its Target's spec, for reaching its pods once the Target is deleted.
 TARGET_SPEC = f"{GROUP}/target-spec"
 
+# Each daemon's own Secret, with its CA, for the peers that dial it.
+PROXY_LINK = "berth-proxy-link"
+CANDIDATE_LINK = "berth-candidate-link"
+# On a dialer's Secret: "true" lets Berth renew the certificate in it.
+RENEW = f"{GROUP}/renew"
+# On what `berthctl link` made: the UIDs of the two clusters, and the Target.
+LINKED = f"{GROUP}/linked"
+
 # On a daemon's Lease.
 EPOCH = f"{GROUP}/epoch"
 

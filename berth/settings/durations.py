@@ -16,15 +16,15 @@ _NEVER = r"^\s*[nN][eE][vV][eE][rR]\s*$"
 _MAX_LENGTH = 64
 
 
-def parse_duration(value: object) -> float:
+def parse_duration(value: object, longest: float = LONGEST) -> float:
     """Seconds, or ValueError with the cause."""
     text = str(value)
     if len(text) > _MAX_LENGTH or not re.match(_DURATION, text):
         raise ValueError(f"{text[:_MAX_LENGTH]!r} is not a duration such as 30, 500ms or 1m30s")
     parts = re.findall(_PART, text)
     seconds = sum(float(n) * _UNITS[unit.lower()] for n, unit in parts) if parts else float(text)
-    if not SHORTEST <= seconds <= LONGEST:
-        raise ValueError(f"{text!r} is not between 1ms and 24h")
+    if not SHORTEST <= seconds <= longest:
+        raise ValueError(f"{text!r} is not between 1ms and {longest / 3600:g}h")
     return seconds
 
 

@@ -49,6 +49,20 @@ DELEGATE_STATE_PRESENT: DelegateState
 DELEGATE_STATE_GONE: DelegateState
 DELEGATE_STATE_ABSENT: DelegateState
 
+class RenewRequest(_message.Message):
+    __slots__ = ("certificate_request",)
+    CERTIFICATE_REQUEST_FIELD_NUMBER: _ClassVar[int]
+    certificate_request: bytes
+    def __init__(self, certificate_request: _Optional[bytes] = ...) -> None: ...
+
+class RenewResponse(_message.Message):
+    __slots__ = ("certificate", "ca")
+    CERTIFICATE_FIELD_NUMBER: _ClassVar[int]
+    CA_FIELD_NUMBER: _ClassVar[int]
+    certificate: bytes
+    ca: bytes
+    def __init__(self, certificate: _Optional[bytes] = ..., ca: _Optional[bytes] = ...) -> None: ...
+
 class ProxyBatch(_message.Message):
     __slots__ = ("messages",)
     MESSAGES_FIELD_NUMBER: _ClassVar[int]
@@ -84,20 +98,22 @@ class ProxyMessage(_message.Message):
     def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., release: _Optional[_Union[Attempt, _Mapping]] = ..., commit: _Optional[_Union[Attempt, _Mapping]] = ..., inquiry: _Optional[_Union[Inquiry, _Mapping]] = ..., settle: _Optional[_Union[Attempt, _Mapping]] = ..., deletion: _Optional[_Union[Deletion, _Mapping]] = ..., forget_template: _Optional[int] = ..., withdrawal: _Optional[_Union[Attempt, _Mapping]] = ...) -> None: ...
 
 class CandidateMessage(_message.Message):
-    __slots__ = ("welcome", "inventory_end", "answer", "room", "report", "capacity")
+    __slots__ = ("welcome", "inventory_end", "answer", "room", "report", "capacity", "farewell")
     WELCOME_FIELD_NUMBER: _ClassVar[int]
     INVENTORY_END_FIELD_NUMBER: _ClassVar[int]
     ANSWER_FIELD_NUMBER: _ClassVar[int]
     ROOM_FIELD_NUMBER: _ClassVar[int]
     REPORT_FIELD_NUMBER: _ClassVar[int]
     CAPACITY_FIELD_NUMBER: _ClassVar[int]
+    FAREWELL_FIELD_NUMBER: _ClassVar[int]
     welcome: Welcome
     inventory_end: InventoryEnd
     answer: Answer
     room: Room
     report: Report
     capacity: Capacity
-    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., inventory_end: _Optional[_Union[InventoryEnd, _Mapping]] = ..., answer: _Optional[_Union[Answer, _Mapping]] = ..., room: _Optional[_Union[Room, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., capacity: _Optional[_Union[Capacity, _Mapping]] = ...) -> None: ...
+    farewell: Farewell
+    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., inventory_end: _Optional[_Union[InventoryEnd, _Mapping]] = ..., answer: _Optional[_Union[Answer, _Mapping]] = ..., room: _Optional[_Union[Room, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., capacity: _Optional[_Union[Capacity, _Mapping]] = ..., farewell: _Optional[_Union[Farewell, _Mapping]] = ...) -> None: ...
 
 class Hello(_message.Message):
     __slots__ = ("protocol_version", "cluster_name", "cluster_uid", "target", "epoch")
@@ -126,6 +142,12 @@ class Welcome(_message.Message):
 class InventoryEnd(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
+
+class Farewell(_message.Message):
+    __slots__ = ("reason",)
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    reason: str
+    def __init__(self, reason: _Optional[str] = ...) -> None: ...
 
 class Attempt(_message.Message):
     __slots__ = ("pod_uid", "number")

@@ -14,6 +14,8 @@ spec:
   - name: v1alpha1
     served: true
     storage: true
+    subresources:
+      status: {}
     schema:
       openAPIV3Schema:
         type: object
@@ -47,8 +49,28 @@ spec:
                   pattern: ^[-a-z0-9*]{1,63}$
                   type: string
                 type: array
+              dial:
+                properties:
+                  endpoint:
+                    description: HOST:PORT of the source's proxy. Its certificate must name HOST.
+                    pattern: ^([a-zA-Z0-9][-a-zA-Z0-9.]*|\[[0-9a-fA-F:]+\]):[0-9]{1,5}$
+                    type: string
+                  credentialsSecret:
+                    description: The Secret with ca.crt, tls.crt and tls.key, in the candidate's namespace.
+                    minLength: 1
+                    type: string
+                required:
+                - endpoint
+                - credentialsSecret
+                type: object
             required:
             - namespaces
+            type: object
+          status:
+            properties:
+              dial:
+                type: string
+                description: connected, or why the candidate's dial fails.
             type: object
         required:
         - spec

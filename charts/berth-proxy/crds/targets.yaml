@@ -49,8 +49,11 @@ spec:
                 description: HOST:PORT of the target's candidate. Its certificate must name HOST.
                 pattern: ^([a-zA-Z0-9][-a-zA-Z0-9.]*|\[[0-9a-fA-F:]+\]):[0-9]{1,5}$
                 type: string
+              dialsIn:
+                description: The candidate opens the connection, as it must from behind NAT.
+                type: boolean
               credentialsSecret:
-                description: "The Secret with ca.crt, tls.crt and tls.key: in a Target's own namespace, or for a ClusterTarget in the proxy's."
+                description: "The Secret with ca.crt, tls.crt and tls.key: in a Target's own namespace, or for a ClusterTarget in the proxy's. With dialsIn it has the ca.crt that signs the candidate's certificate, and to renew that, ca.key."
                 minLength: 1
                 type: string
               filterWait:
@@ -65,9 +68,11 @@ spec:
                 description: Hand over pods that fit nowhere, for this cluster's autoscaler to see.
                 type: boolean
             required:
-            - endpoint
             - credentialsSecret
             type: object
+            x-kubernetes-validations:
+            - message: set either endpoint or dialsIn
+              rule: has(self.endpoint) != (has(self.dialsIn) && self.dialsIn)
           status:
             properties:
               conditions:

@@ -1,0 +1,42 @@
+# `berthctl link` makes this Secret, and for each certificate that renews, a Role of its own.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: berth-candidate-link
+  namespace: {{ .Release.Namespace | quote }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [berth-candidate-link]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: berth-candidate-link
+  namespace: {{ .Release.Namespace | quote }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: berth-candidate-link}
+subjects:
+  - kind: ServiceAccount
+    name: berth-candidate
+    namespace: {{ .Release.Namespace | quote }}
+---
+# A candidate that dials says how that goes.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-candidate-link
+rules:
+  - apiGroups: [berth.dev]
+    resources: [clustersources/status]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: berth-candidate-link
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-candidate-link}
+subjects:
+  - kind: ServiceAccount
+    name: berth-candidate
+    namespace: {{ .Release.Namespace | quote }}
