@@ -22,8 +22,10 @@ from berth.settings.waits import PRE_BIND_WAIT_VARIABLE
 from candidate.anchor import keep_anchor
 from candidate.core.scheduler import CandidateScheduler, Settings
 from candidate.dialer import Dialers
+from candidate.metrics import Metrics, gauges
 from candidate.plugins import REGISTRY
 from candidate.server import listening
+from candidate.source_status import keep_source_statuses
 from candidate.streams import Desk
 
 
@@ -51,14 +53,17 @@ async def run(
         leadership = Leadership(client, names.CANDIDATE_SCHEDULER, settings.namespace)
         desk, monitor = Desk(leadership), Monitor(leadership)
         async with monitor.serving(http_address), listening(client, desk, address, identity):
-            await leadership.run(partial(_lead, settings, desk, monitor))
+            await leadership.run(partial(_lead, settings, desk, monitor, Metrics()))
 
 
-async def _lead(settings: Settings, desk: Desk, monitor: Monitor, term: Term) -> None:
+async def _lead(
+    settings: Settings, desk: Desk, monitor: Monitor, metrics: Metrics, term: Term
+) -> None:
     client = term.client
     cluster_uid: str = await persistently("reaching the cluster", ApiError)(client.cluster_uid)
     core = CandidateScheduler(settings, term.clock, term.api, cluster_uid, secrets.token_hex(6))
     core.serving = False
+    core.observe_with(metrics)
     anchored = asyncio.Event()
     term.tasks.create_task(keep_anchor(client, core.anchor, anchored))
     dialers = Dialers(term, desk, settings.namespace)
@@ -67,7 +72,8 @@ async def _lead(settings: Settings, desk: Desk, monitor: Monitor, term: Term) ->
     await anchored.wait()
     # Only now: a cold cache would overcommit nodes, and deny delegates that exist.
     core.serving = True
-    monitor.at_work(term, list)
+    monitor.at_work(term, partial(gauges, core))
+    term.tasks.create_task(keep_source_statuses(client, core))
     dialers.start()
     await desk.serve(core, term.holds)
 

@@ -22,6 +22,7 @@ from proxy.core.fleet import CONNECTING
 from proxy.core.pods import SourcePod
 from proxy.core.scheduler import ProxyScheduler, Settings
 from proxy.keeper import Keeper
+from proxy.metrics import Metrics
 from proxy.plugins import REGISTRY
 from proxy.reception import Reception
 from proxy.webhook.server import serve_webhook
@@ -55,7 +56,7 @@ async def run(
 ) -> None:
     async with connect("berth-proxy", kubeconfig) as client, asyncio.TaskGroup() as tasks:
         leadership = Leadership(client, PROXY_SCHEDULER, settings.namespace)
-        monitor = Monitor(leadership)
+        monitor, metrics = Monitor(leadership), Metrics(settings.filter_waits)
         if webhook_address:
             # Or its Service would send calls to a replica that cannot answer yet.
             monitor.awaited["the webhook has no certificate yet"] = serving = asyncio.Event()
@@ -64,10 +65,12 @@ async def run(
             tasks.create_task(webhook)
         reception = Reception(client, leadership, settings.namespace)
         async with monitor.serving(http_address), reception.listening(link_address, tls_dir):
-            await leadership.run(partial(_lead, settings, reception, monitor))
+            await leadership.run(partial(_lead, settings, reception, monitor, metrics))
 
 
-async def _lead(settings: Settings, reception: Reception, monitor: Monitor, term: Term) -> None:
+async def _lead(
+    settings: Settings, reception: Reception, monitor: Monitor, metrics: Metrics, term: Term
+) -> None:
     hello = wire.Hello(
         protocol_version=PROTOCOL_VERSION,
         cluster_name=settings.cluster_name,
@@ -75,6 +78,7 @@ async def _lead(settings: Settings, reception: Reception, monitor: Monitor, term
         epoch=term.epoch,
     )
     core = ProxyScheduler(settings, term.clock, term.api)
+    core.offering.observer = metrics
     core.offering.set_paused(True)
     keeper = Keeper(term, core, hello, settings, reception)
     # Targets first, or every placed pod's would seem to be deleted.
@@ -91,7 +95,7 @@ async def _lead(settings: Settings, reception: Reception, monitor: Monitor, term
         await start_watch(term.tasks, pods)
         log.info("scheduling for %s; filter wait %s", name, wait)
     keeper.start()
-    monitor.at_work(term, list)
+    monitor.at_work(term, partial(metrics.gauges, core))
     # Or the first target to connect would get every pod that is waiting.
     deadline = time.monotonic() + _FIRST_DIAL_SECONDS
     for target in core.fleet.targets:

@@ -10,12 +10,15 @@ from berth.api.names import DNS_LABEL, GROUP, VERSION
 from berth.kube.objects import Json
 
 _READY = '.status.conditions[?(@.type=="Ready")]'
+# Name, type and path.
 _TARGET_COLUMNS = [
-    {"name": "Ready", "type": "string", "jsonPath": f"{_READY}.status"},
-    {"name": "Nodes", "type": "integer", "jsonPath": ".status.nodes"},
-    {"name": "Free CPU", "type": "string", "jsonPath": ".status.free.cpu"},
-    {"name": "Free memory", "type": "string", "jsonPath": ".status.free.memory"},
-    {"name": "Message", "type": "string", "jsonPath": f"{_READY}.message"},
+    ("Nodes", "integer", ".status.nodes"),
+    ("Free CPU", "string", ".status.free.cpu"),
+    ("Free memory", "string", ".status.free.memory"),
+]
+_SOURCE_COLUMNS = [
+    ("Links", "integer", ".status.links"),
+    ("Delegates", "integer", ".status.delegates"),
 ]
 
 
@@ -35,9 +38,14 @@ def definition(kind: Kind) -> Json:
             schema["required"] = ["spec"]
     if kind.status:
         properties["status"] = _schema(kind.status)
-        version["subresources"] = {"status": {}}
-    if kind.status is TargetStatus:
-        version["additionalPrinterColumns"] = _TARGET_COLUMNS
+        conditions = properties["status"]["properties"]["conditions"]
+        conditions |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
+        columns = _columns(kind.status)
+        version |= {"subresources": {"status": {}}, "additionalPrinterColumns": columns}
+    names: Json = {"kind": kind.name, "plural": kind.plural, "singular": kind.name.lower()}
+    # Not the Anchor, or `kubectl delete berth --all` would delete every delegate.
+    if kind.spec:
+        names["categories"] = ["berth"]
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -45,10 +53,20 @@ def definition(kind: Kind) -> Json:
         "spec": {
             "group": GROUP,
             "scope": "Namespaced" if kind.namespaced else "Cluster",
-            "names": {"kind": kind.name, "plural": kind.plural, "singular": kind.name.lower()},
+            "names": names,
             "versions": [version | {"schema": {"openAPIV3Schema": schema}}],
         },
     }
+
+
+def _columns(status: type[Model]) -> list[Json]:
+    columns = [
+        ("Ready", "string", f"{_READY}.status"),
+        *(_TARGET_COLUMNS if status is TargetStatus else _SOURCE_COLUMNS),
+        ("Age", "date", ".metadata.creationTimestamp"),
+        ("Message", "string", f"{_READY}.message"),
+    ]
+    return [{"name": name, "type": form, "jsonPath": path} for name, form, path in columns]
 
 
 def _schema(model: type[Model]) -> Json:

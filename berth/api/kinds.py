@@ -111,16 +111,26 @@ class Dial(Model):
     )
 
 
-class ClusterSourceStatus(Model):
-    dial: str | None = Field(None, description="connected, or why the candidate's dial fails.")
-
-
 class ClusterSourceSpec(SourceSpec):
     namespaces: list[Annotated[str, Field(pattern=r"^[-a-z0-9*]{1,63}$")]] = Field(
         description="Where the source may place pods: names, or patterns with *. No pattern "
         "covers kube-* or the candidate's own namespace."
     )
     dial: Dial | None = Field(None, description="Call the source, whose Target has dialsIn.")
+
+
+class SourceStatus(Model):
+    conditions: list[Condition] | None = Field(
+        None, description="Ready says whether the source is connected, and if not, why."
+    )
+    links: int | None = Field(None, description="How many streams the source has open.")
+    delegates: int | None = Field(
+        None, description="How many delegates it has: for a Source, in this namespace."
+    )
+
+
+class ClusterSourceStatus(SourceStatus):
+    dial: str | None = Field(None, description="connected, or why the candidate's dial fails.")
 
 
 @dataclass(frozen=True)
@@ -162,6 +172,7 @@ SOURCE = Kind(
     True,
     "berth-candidate",
     SourceSpec,
+    SourceStatus,
 )
 CLUSTER_SOURCE = Kind(
     "ClusterSource",

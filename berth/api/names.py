@@ -19,6 +19,7 @@ PRE_BIND_WAIT = f"{GROUP}/pre-bind-wait"
 
 # Written on source pods.
 CHOICE = f"{GROUP}/choice"
+DECISION = f"{GROUP}/decision"
 PLACED_ON = f"{GROUP}/placed-on"
 PLACING_FINALIZER = f"{GROUP}/placing"
 

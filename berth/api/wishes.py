@@ -29,6 +29,7 @@ _READ = (
 _NO_WISH = {
     names.ELECT,
     names.CHOICE,
+    names.DECISION,
     names.PLACED_ON,
     f"{names.GROUP}/failover",
     *admiralty.WITHOUT_EFFECT,

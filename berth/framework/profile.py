@@ -60,6 +60,15 @@ class Ranking(NamedTuple):
     totals: Scores
     # By plugin name, before normalising.
     raw: dict[str, Scores | float]
+    # By plugin name, what went into the totals.
+    weighted: dict[str, Scores | float]
+
+    def points(self, row: int) -> dict[str, float]:
+        # Clipped, since a plugin may give one number for all rows.
+        return {
+            name: np.asarray(scores, float).take(row, mode="clip").item()
+            for name, scores in self.weighted.items()
+        }
 
 
 @dataclass
@@ -141,6 +150,7 @@ class Profile:
         states = cycle.template.states
         totals = np.where(feasible, 0.0, -np.inf)
         raw: dict[str, Scores | float] = {}
+        weighted: dict[str, Scores | float] = {}
         skipped = set()
         try:
             for plugin in self.plugins["pre_score"]:
@@ -158,8 +168,9 @@ class Profile:
                 if hasattr(plugin, "normalize_score"):
                     scores = plugin.normalize_score(cycle, scores, feasible)
                 weight = self.weights[plugin.name]
+                weighted[plugin.name] = scores if weight == 1 else scores * weight
                 # Only where feasible, so that no score can bring a vetoed row back.
-                np.add(totals, scores if weight == 1 else scores * weight, totals, where=feasible)
+                np.add(totals, weighted[plugin.name], totals, where=feasible)
         except Exception as error:
             return self._fault(plugin, "Score", error)
         if not np.isfinite(totals.max()):
@@ -167,7 +178,7 @@ class Profile:
             # Failing that, one of them made it in normalising.
             culprit = next((p for p in scorers if not np.isfinite(raw[p.name]).all()), scorers[-1])
             return self._fault(culprit, "Score", ValueError("a score is not a finite number"))
-        return Ranking(totals, raw)
+        return Ranking(totals, raw, weighted)
 
     def comparable_score(self, cycle: Cycle, ranking: Ranking, row: int) -> float | Refusal:
         """The weighted mean of the row's scores, each without regard to other rows."""

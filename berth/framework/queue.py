@@ -75,6 +75,19 @@ class SchedulingQueue(Generic[T]):
     def has_active(self) -> bool:
         return bool(self._active.members)
 
+    def sizes(self) -> dict[str, int]:
+        """By kube-scheduler's names for its queues. The rest have been popped."""
+        active = len(self._active.members)
+        parked = sum(len(heap.members) for heap in self._parked.values())
+        backing_off = sum(place.timer is not None for place in self._places.values())
+        popped = len(self._places) - active - parked - backing_off
+        return {
+            "active": active,
+            "backoff": backing_off,
+            "unschedulable": parked,
+            "placing": popped,
+        }
+
     def pop(self) -> T:
         return self._active.pop()
 

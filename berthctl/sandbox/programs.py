@@ -18,6 +18,7 @@ _SETS = {
         "etcd>=3.4.16",
     ],
     "buf": ["buf>=1.47"],
+    "promtool": ["prometheus>=2.34"],
 }
 _INSTALL_SECONDS = 900
 

@@ -27,6 +27,8 @@ class Grant(NamedTuple):
 class Grants:
     def __init__(self, own_namespace: str) -> None:
         self.on_change: Callable[[], None] = lambda: None
+        # By UID, valid or not.
+        self.objects: dict[str, Object] = {}
         self._own_namespace = own_namespace
         # By source name, then by the Source's namespace, which is "" for the ClusterSource.
         self._grants: dict[str, dict[str, Grant]] = {}
@@ -35,6 +37,11 @@ class Grants:
 
     def update(self, source: Object) -> None:
         meta = source.metadata
+        known = self.objects.get(meta.uid)
+        self.objects[meta.uid] = source
+        # A new status must not wake every waiting pod.
+        if known and known.spec == source.spec:
+            return
         self._drop(meta.uid)
         self._by_uid[meta.uid] = (meta.name, meta.namespace)
         title = f"Source {meta.namespace}/" if meta.namespace else "ClusterSource "
@@ -52,8 +59,15 @@ class Grants:
         self.on_change()
 
     def remove(self, uid: str) -> None:
+        self.objects.pop(uid, None)
         self._drop(uid)
         self.on_change()
+
+    def names(self) -> set[str]:
+        return {name for name, _ in self._by_uid.values()}
+
+    def problem(self, uid: str) -> str:
+        return self._problems.get(uid, "")
 
     def why_unknown(self, source: str) -> str | None:
         """None if anything is granted to the source."""

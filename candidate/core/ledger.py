@@ -1,6 +1,7 @@
 """Creates, follows and deletes delegates, and gives the definite word on each attempt."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -17,6 +18,7 @@ from candidate.core.delegate import Delegate, absence, forgotten
 from candidate.core.holdings import Holding, Holdings
 from candidate.core.limits import MAX_INQUIRIES, Allowance, Lanes
 from candidate.core.manifest import Identity, LinkId, delegate_manifest, identify, pin
+from candidate.core.observer import Observer
 from candidate.core.reserved import Handovers, Reserved
 from candidate.core.session import Session, SessionId
 from candidate.core.snapshot import Snapshot
@@ -38,6 +40,7 @@ class Ledger:
         holdings: Holdings,
         sessions: Mapping[LinkId, Session],
     ) -> None:
+        self.observer = Observer()
         self._clock = clock
         self._lanes = lanes
         self._holdings = holdings
@@ -56,6 +59,15 @@ class Ledger:
 
     def of(self, link: LinkId) -> Iterable[Delegate]:
         return self._delegates.get(link, {}).values()
+
+    def census(self) -> Counter[tuple[str, str]]:
+        """How many delegates exist, by source and namespace."""
+        return Counter(
+            (link.source, delegate.identity.namespace)
+            for link, delegates in self._delegates.items()
+            for delegate in delegates.values()
+            if delegate.meta and not delegate.gone
+        )
 
     def inventory(self, link: LinkId) -> list[wire.CandidateMessage]:
         return [d.report() for d in self.of(link) if d.meta]
@@ -165,7 +177,8 @@ class Ledger:
         elif reply.changed_nothing:
             self._never_created(delegate, api_refusal(reply))
         elif delegate.creating:
-            log.warning("creating %s: %s; waiting to see", delegate.identity.path, reply.message)
+            keys = delegate.identity.log_keys
+            log.warning("creating its delegate: %s; waiting to see", reply.message, extra=keys)
 
             def conclude(pod: Pod | None) -> None:
                 if pod:
@@ -178,6 +191,8 @@ class Ledger:
         """Does nothing if the delegate has been seen."""
         if reserved := delegate.creating:
             delegate.creating = None
+            self.observer.created("failed")
+            log.info("no delegate: %s", refusal.reason, extra=delegate.identity.log_keys)
             reserved.give_up()
             self._admission.forget(reserved.admitted.key)
             self._forget(delegate)
@@ -213,6 +228,9 @@ class Ledger:
             delegate = known or self._add(identity)
         if reserved := delegate.creating:
             delegate.creating = None
+            self.observer.created("created")
+            where = f"on {pod.spec.node_name}" if pod.spec.node_name else "for handover"
+            log.info("created %s %s", pod.metadata.name, where, extra=delegate.identity.log_keys)
             self._holdings.set(reserved, None)
             if reserved.handover:
                 delegate.estimate = reserved
@@ -233,6 +251,7 @@ class Ledger:
     def _mark_gone(self, delegate: Delegate) -> None:
         if not delegate.gone:
             delegate.gone = True
+            log.info("its delegate is gone", extra=delegate.identity.log_keys)
             self._holdings.set(delegate, None)
             if delegate.assumed:
                 self._snapshot.discharge(delegate.assumed)
@@ -274,7 +293,8 @@ class Ledger:
         elif reply.code == 404 and delegate.deletion is not None:
             self._confirm(delegate, None)
         elif not reply.ok and reply.code not in (404, 409):
-            log.warning("%s %s: %s", request.method, request.path, reply.message)
+            keys = delegate.identity.log_keys
+            log.warning("%s %s: %s", request.method, request.path, reply.message, extra=keys)
         # Where the pod is gone, the watch is about to say so, with its last status.
         if not delegate.gone:
             delegate.failures += 1

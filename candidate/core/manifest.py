@@ -38,6 +38,11 @@ class Identity(NamedTuple):
     def path(self) -> str:
         return resource_path("pods", self.namespace, self.name)
 
+    @property
+    def log_keys(self) -> dict[str, str]:
+        pod = f"{self.namespace}/{self.pod_name}"
+        return {"pod_uid": self.uid, "pod": pod, "source": self.link.source}
+
 
 class _Marks(msgspec.Struct):
     labels: dict[str, str] = {}

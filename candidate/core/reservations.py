@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,6 +20,7 @@ from candidate.core.fitting import Fitter, NoPlace, Terms
 from candidate.core.grants import Grants
 from candidate.core.limits import MAX_KEPT_BYTES, MAX_OPEN_OFFERS, Allowance
 from candidate.core.manifest import Identity
+from candidate.core.observer import AnswerResult, Observer
 from candidate.core.reserved import Reserved
 from candidate.core.session import Session
 from candidate.core.waitlist import Waiter, Waitlist
@@ -39,6 +41,7 @@ class _Open:
     terms: Terms
     avoid: tuple[str, ...]
     wait: Wait
+    offered_at: float
     answered: bool = False
     # These two are set while they count against the source's allowances.
     counted: bool = False
@@ -57,6 +60,7 @@ class Reservations:
         waitlist: Waitlist,
         profiles: Mapping[str, tuple[Profile, Wait]],
     ) -> None:
+        self.observer = Observer()
         self._clock = clock
         self._fitter = fitter
         self._grants = grants
@@ -84,6 +88,7 @@ class Reservations:
             Terms(offer.scale_up, offer.standing),
             tuple(offer.avoid_nodes),
             pre_bind_wait(pod_wait, grant.pre_bind_wait if grant else None, default_wait),
+            self._clock.now(),
         )
         entry.counted = self._places.take(session.link.source, entry)
         if not grant or not _NAMESPACE.match(namespace):
@@ -98,6 +103,10 @@ class Reservations:
             self._admission.check(
                 key, entry.identity, profile, anchor_uid, partial(self._reserve, entry)
             )
+
+    def by_source(self) -> Counter[str]:
+        entries = (entry for offers in self._open.values() for entry in offers.values())
+        return Counter(entry.session.link.source for entry in entries if entry.reserved)
 
     def release(self, session: Session, attempt: wire.Attempt) -> None:
         if entry := self._find(session, attempt):
@@ -157,17 +166,16 @@ class Reservations:
     def _approved(self, entry: _Open, held: wire.Reservation, refusal: Refusal | None) -> None:
         if refusal:
             return self._refuse(entry, replace(refusal, retry=Retry.POD_LATER))
-        log.debug("%s: reserved %s for %s", entry.identity.pod_name, held.node, entry.wait)
+        log.debug("reserved %s for %s", held.node, entry.wait, extra=entry.identity.log_keys)
         self._answer(entry, reservation=held)
 
     def _expire(self, entry: _Open) -> None:
-        identity = entry.identity
+        self.observer.expired()
         log.info(
-            "%s/%s: no verdict from %s within the pre-bind wait (%s); its node is free again",
-            identity.namespace,
-            identity.pod_name,
-            identity.link.source,
+            "no verdict from %s within the pre-bind wait (%s); its node is free again",
+            entry.identity.link.source,
             entry.wait,
+            extra=entry.identity.log_keys,
         )
         if entry.answered:
             # The entry stays, to give a late commit its reason.
@@ -202,7 +210,12 @@ class Reservations:
             template_id=entry.template_id,
             reservation=reservation,
             refusal=refusal,
+            pre_bind_wait=str(entry.wait),
         )
+        result: AnswerResult = "refused"
+        if reservation is not None:
+            result = "handover" if reservation.handover else "reserved"
+        self.observer.answered(result, self._clock.now() - entry.offered_at)
         entry.session.send(wire.CandidateMessage(answer=answer))
 
     def _find(self, session: Session, attempt: wire.Attempt) -> _Open | None:

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -26,6 +27,7 @@ from candidate.core.holdings import Holdings
 from candidate.core.ledger import Ledger
 from candidate.core.limits import MAX_STREAMS, Lanes, oversized
 from candidate.core.manifest import LinkId
+from candidate.core.observer import Observer
 from candidate.core.reservations import Reservations
 from candidate.core.reserved import Handovers, Reserved
 from candidate.core.session import EndCode, Session, SessionId, StreamRefusedError
@@ -169,6 +171,15 @@ class CandidateScheduler:
                 self.ledger.delete(session.link, message.deletion)
             case "forget_template":
                 self._waitlist.forget(session, message.forget_template)
+
+    def observe_with(self, observer: Observer) -> None:
+        self._reservations.observer = self.ledger.observer = observer
+
+    def links_by_source(self) -> Counter[str]:
+        return Counter(link.source for link in self._sessions)
+
+    def reservations_by_source(self) -> Counter[str]:
+        return self._reservations.by_source()
 
     def pods_in_hand(self) -> int:
         return self._api.pending

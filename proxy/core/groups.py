@@ -54,6 +54,8 @@ class Standing(NamedTuple):
 class Survey(NamedTuple):
     open: list[Target]
     reasons: dict[Target, str]
+    # By the name of each plugin that is against the target.
+    vetoes: dict[Target, dict[str, str]]
     # Against all targets at once.
     refusal: Refusal | None = None
     # Only the spread speaks against these, and it may not by the time that they have answered.
@@ -75,6 +77,8 @@ class Group:
     members: int = 0
     refusals: dict[Target, Refusal] = field(default_factory=dict)
     strikes: dict[Target, int] = field(default_factory=dict)
+    # As each target last told it.
+    pre_bind_waits: dict[Target, str] = field(default_factory=dict)
     # What its parked pods were told, less the numbers.
     gist: str = ""
     retelling: bool = False
@@ -83,11 +87,14 @@ class Group:
         """The targets worth asking now, and what speaks against each of the others."""
         serving, filtered = self._filter(fleet)
         if isinstance(filtered, Refusal):
-            return Survey([], {}, filtered)
-        survey = Survey([], {})
-        for cause in filtered.causes(serving) if filtered.vetoes else ():
-            vetoed = itertools.compress(fleet.targets, cause.rows)
-            survey.reasons.update(dict.fromkeys(vetoed, cause.reason))
+            return Survey([], {}, {}, filtered)
+        survey = Survey([], {}, {})
+        for plugin, vetoes in filtered.vetoes:
+            for veto in vetoes:
+                for target in itertools.compress(fleet.targets, (veto.rows & serving).tolist()):
+                    survey.vetoes.setdefault(target, {})[plugin.name] = veto.reason
+        # As in kube-scheduler, only the first plugin against a target is heard.
+        survey.reasons.update((t, next(iter(by.values()))) for t, by in survey.vetoes.items())
         for target in itertools.compress(fleet.targets, filtered.feasible.tolist()):
             if problem := target.problem:
                 survey.reasons[target] = problem

@@ -14,6 +14,7 @@ from berth.kube.events import EventRecorder
 from berth.kube.objects import PodStatus
 from berth.link.v1 import link_pb2 as wire
 from proxy.core import handover, mirror, outages, writes
+from proxy.core.explanation import gist
 from proxy.core.fleet import Fleet, Link, Target, virtual_node_name
 from proxy.core.groups import ProxyProfile
 from proxy.core.offering import Applicant, Offering
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 # A target that has not answered a Commit or an Inquiry by then is asked again.
 ASK_AGAIN_SECONDS = 45.0
 _AVOIDED_NODES = 16
+_LOGGED_LENGTH = 1000
 
 
 class Lifecycle:
@@ -119,7 +121,7 @@ class Lifecycle:
         deletion_sent = sent is not None and sent.grace_seconds == (pod.grace_seconds or 0)
         step = next_step(pod, tracked.claim is not None, delegate, deletion_sent)
         if step is not Step.REST:
-            log.debug("%s/%s: %s", pod.metadata.namespace, pod.metadata.name, step.name)
+            _log(tracked, step.name, logging.DEBUG)
         if pod.placed:
             self._offering.bound(tracked.applicant)
         elif pod.deleting or pod.finished:
@@ -187,7 +189,7 @@ class Lifecycle:
             applicant.standing = None
         self._offering.submit(applicant, pod)
         if applicant.pick and applicant.pick.approved:
-            choice, request = writes.record(pod, applicant.pick)
+            choice, request = writes.record(pod, applicant.pick, applicant.decision)
             self._writer.write(
                 tracked, request, partial(self._recorded, tracked, applicant.pick, choice)
             )
@@ -219,7 +221,9 @@ class Lifecycle:
         self._explain(tracked, message, idle, "HandedOver")
 
     def _explain(self, tracked: Tracked, message: str, idle: bool, claimed_as: str = "") -> None:
-        if request := writes.waiting(tracked.pod, message, self._now(), claimed_as):
+        # A claimed pod keeps the decision that led to its claim.
+        decision = None if claimed_as else tracked.applicant.decision
+        if request := writes.waiting(tracked.pod, message, self._now(), claimed_as, decision):
             if not idle:
                 return self._when_idle(tracked)
             self._warn(tracked, claimed_as or "FailedScheduling", message)
@@ -284,6 +288,7 @@ class Lifecycle:
         def done(reply: Reply) -> None:
             if reply.ok:
                 self._events(pod).record(pod.metadata, "Scheduled", f"Placed on {placed_on}")
+                _log(tracked, f"placed on {placed_on}")
 
         self._writer.write(tracked, request, done)
 
@@ -363,6 +368,8 @@ class Lifecycle:
             self._delete_delegate(tracked)
         if not self._link(tracked) or (delegate and not delegate.exists):
             self._backlog.discard(tracked)
+            if tracked.uid in self.roster.pods:
+                _log(tracked, f"deleted, in phase {tracked.pod.view.status.phase}")
             self.roster.drop(tracked)
         elif not delegate:
             self._ask(tracked)
@@ -386,6 +393,16 @@ class Lifecycle:
 
     def _warn(self, tracked: Tracked, reason: str, message: str) -> None:
         self._events(tracked.pod).record(tracked.pod.metadata, reason, message, warning=True)
+        if tracked.warned != (said := hash((reason, gist(message)))):
+            tracked.warned = said
+            _log(tracked, f"{reason}: {message[:_LOGGED_LENGTH]}")
 
     def _now(self) -> str:
         return timestamp(self._clock.wall())
+
+
+def _log(tracked: Tracked, text: str, level: int = logging.INFO) -> None:
+    if log.isEnabledFor(level):
+        meta, target = tracked.pod.metadata, tracked.claim and tracked.claim.target
+        keys = {"pod_uid": meta.uid, "pod": f"{meta.namespace}/{meta.name}", "target": target}
+        log.log(level, "%s", text, extra=keys)

@@ -6,17 +6,22 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
+import msgspec
+
+from berth.api.decision import Decision
 from berth.clock import Clock, Debounced
 from berth.framework.plugin import Cycle
 from berth.framework.queue import SchedulingQueue
 from berth.framework.verdicts import Refusal, Retry
 from berth.link.refusals import from_wire
 from berth.link.v1 import link_pb2 as wire
+from proxy.core.decisions import clip, sum_up
 from proxy.core.explanation import explain, gist
 from proxy.core.fleet import Fleet, Target, key_of_node
 from proxy.core.groups import Group, Groups, ProxyProfile, Standing, stop_watching
+from proxy.core.observer import AttemptResult, Observer
 from proxy.core.pods import SourcePod
-from proxy.core.rounds import Asked, Pick, Round, release
+from proxy.core.rounds import NO_ANSWER, Asked, Pick, Round, release
 
 # Pods between offer and commit. Each may hold a node in every target.
 MAX_IN_FLIGHT = 256
@@ -41,6 +46,9 @@ class Applicant:
     pick: Pick | None = None
     # Why it waits.
     message: str = ""
+    decision: Decision | None = None
+    queued_at: float = 0.0
+    attempt_at: float = 0.0
 
     @property
     def committed(self) -> bool:
@@ -57,6 +65,7 @@ class Offering:
     ) -> None:
         # Called with a pod's UID when it has an approved pick, or a new message.
         self.on_outcome: Callable[[str], None] = lambda _: None
+        self.observer = Observer()
         self._clock = clock
         self._fleet = fleet
         self._start_soon = Debounced(clock, self._start_rounds)
@@ -78,6 +87,9 @@ class Offering:
     def in_flight(self) -> int:
         return len(self._in_flight)
 
+    def pending(self) -> dict[str, int]:
+        return self._queue.sizes()
+
     def set_paused(self, paused: bool) -> None:
         """While paused, pods are queued and not offered."""
         self._paused = paused
@@ -97,6 +109,7 @@ class Offering:
             return self._groups.leave(group)
         self.withdraw(applicant)
         applicant.group = group
+        applicant.queued_at = applicant.queued_at or self._clock.now()
         key = group.profile.plugins.sort_key(pod.view)
         if isinstance(key, Refusal):
             group.template.refusal, key = key, ()
@@ -107,7 +120,7 @@ class Offering:
             self._abandon(applicant, group)
             self._queue.remove(applicant)
             self._leave(group)
-            applicant.group, applicant.message = None, ""
+            applicant.group, applicant.message, applicant.decision = None, "", None
             self._wake(group, 1)
 
     def _leave(self, group: Group) -> None:
@@ -126,6 +139,9 @@ class Offering:
             self._fleet.census.set_chosen(applicant.pod.metadata, None)
             group.strikes.pop(pick.target, None)
             group.profile.plugins.post_bind(pick.cycle)
+            self._count(applicant, group, "scheduled")
+            self.observer.placed(self._clock.now() - applicant.queued_at)
+            applicant.queued_at = 0.0
         self.withdraw(applicant)
 
     def give_up_pick(self, applicant: Applicant, refusal: Refusal) -> None:
@@ -134,6 +150,10 @@ class Offering:
         if not group or not pick:
             return
         self._abandon(applicant, group)
+        self._count(applicant, group, "error")
+        if applicant.decision:
+            undone = clip(f"{pick.target.key}: {refusal.reason}")
+            applicant.decision = msgspec.structs.replace(applicant.decision, refusal=undone)
         if refusal.retry is Retry.POD_LATER:
             applicant.message = f"{pick.target.key}: {refusal.reason}"
             self._queue.back_off(applicant)
@@ -146,6 +166,9 @@ class Offering:
         target.link.unanswered -= 1
         refusal = None if answer.HasField("reservation") else from_wire(answer.refusal)
         group = self._groups.by_id.get(answer.template_id)
+        self.observer.answered(target.key, "refused" if refusal else "reserved")
+        if group:
+            group.pre_bind_waits[target] = clip(answer.pre_bind_wait)
         if refusal and group:
             self._groups.remember(group, target, refusal)
         elif refusal and refusal.retry is Retry.ON_ROOM:
@@ -162,6 +185,8 @@ class Offering:
                 self._stop_lingering(applicant, group)
         elif refusal.retry is not Retry.ON_ROOM:
             round_.declined[target] = refusal.reason
+        else:
+            round_.refused[target] = refusal.reason
         self._review(applicant)
 
     def room(self, target: Target, room: wire.Room) -> None:
@@ -195,6 +220,7 @@ class Offering:
             applicant.round = Round(
                 attempt, group.profile.grace, key_of_node(pod.view.spec.node_name)
             )
+            applicant.attempt_at = self._clock.now()
             self._in_round[attempt.pod_uid] = applicant
             self._in_flight.add(applicant)
             self._review(applicant)
@@ -207,8 +233,9 @@ class Offering:
             return
         now = self._clock.now()
         for target in round_.overdue(now):
-            reason = f"no answer within the filter wait ({round_.asked.pop(target).wait})"
+            reason = f"{NO_ANSWER} ({round_.asked.pop(target).wait})"
             round_.timed_out.add(target)
+            self.observer.answered(target.key, "timeout")
             release(target, round_.attempt)
             self._decline(round_, group, target, reason)
         if group.spreads:
@@ -246,7 +273,7 @@ class Offering:
     def _ask(self, applicant: Applicant, round_: Round, group: Group, again: bool) -> None:
         busy = {*round_.asked, *round_.bids, *round_.timed_out, *(() if again else round_.declined)}
         busy.update(round_.set_aside)
-        survey = group.survey(self._fleet)
+        survey = round_.survey = group.survey(self._fleet)
         targets = [target for target in survey.open if target not in busy]
         # The rest are asked if these all refuse.
         enough = group.profile.plugins.sample_size(len(self._fleet.targets))
@@ -277,6 +304,9 @@ class Offering:
         target = round_.winner(group, self._fleet, cycle)
         if isinstance(target, Refusal):
             return self._turn_away(applicant, round_, group, target)
+        # A spread's verdicts change with each pod that is placed.
+        survey = round_.survey if round_.survey and not group.spreads else group.survey(self._fleet)
+        applicant.decision = sum_up(round_, group, survey, target, None)
         del round_.bids[target]
         self._end_round(applicant, group)
         assert target.link
@@ -311,6 +341,8 @@ class Offering:
         own = {target: round_.declined.get(target, "refused") for target in survey.open}
         overall = fault or survey.refusal
         applicant.message = explain(group, survey.reasons | own, overall)
+        applicant.decision = sum_up(round_, group, survey, None, overall)
+        self._count(applicant, group, "error" if fault else "unschedulable")
         if overall and overall.retry is not Retry.ON_ROOM:
             if overall is group.template.refusal:
                 group.template = group.profile.plugins.prepare(applicant.pod.view)
@@ -323,6 +355,10 @@ class Offering:
             self._queue.park(applicant, group)
             self._retell_if_changed(group, gist(applicant.message))
         self.on_outcome(applicant.pod.metadata.uid)
+
+    def _count(self, applicant: Applicant, group: Group, result: AttemptResult) -> None:
+        seconds = self._clock.now() - applicant.attempt_at
+        self.observer.attempted(group.profile.plugins.name, result, seconds)
 
     def _retell_if_changed(self, group: Group, new_gist: str) -> None:
         """The group's other pods were not asked about, and would keep a reason that is past."""

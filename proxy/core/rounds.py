@@ -11,8 +11,9 @@ from berth.framework.verdicts import Prospect, Refusal
 from berth.link.v1 import link_pb2 as wire
 from berth.settings.waits import Wait
 from proxy.core.fleet import Fleet, Link, Target
-from proxy.core.groups import Group
+from proxy.core.groups import Group, Survey
 
+NO_ANSWER = "no answer within the filter wait"
 _LAST_RESORT_GRACES = 10
 
 
@@ -25,6 +26,8 @@ class Bid(NamedTuple):
     prospect: int
     score: float
     at: float
+    node: str
+    handover: str
 
 
 @dataclass(slots=True, eq=False)
@@ -42,10 +45,16 @@ class Round:
     # Their answers may still come, so they are not asked again in this attempt.
     timed_out: set[Target] = field(default_factory=set)
     timer: Timer | None = None
+    # These three are only for the record of the decision.
+    survey: Survey | None = None
+    refused: dict[Target, str] = field(default_factory=dict)
+    points: dict[Target, dict[str, float]] = field(default_factory=dict)
 
     def bid(self, target: Target, reservation: wire.Reservation, now: float) -> None:
         score = min(100.0, reservation.score) if reservation.score > 0 else 0.0
-        self.bids[target] = Bid(max(0, reservation.prospect), score, now)
+        self.bids[target] = Bid(
+            max(0, reservation.prospect), score, now, reservation.node, reservation.handover
+        )
 
     def sort_bids(self, allowed: Set[Target]) -> None:
         every = self.bids | self.set_aside
@@ -83,6 +92,7 @@ class Round:
         if isinstance(ranking, Refusal):
             return ranking
         totals = ranking.totals.tolist()
+        self.points = {target: ranking.points(target.row) for target in scores}
         # In a burst, like clusters hold the same reservations and tie. They take turns.
         return max(scores, key=lambda t: (round(totals[t.row], 6), -t.last_chosen))
 

@@ -40,6 +40,8 @@ class Tracked:
     # Choices that are on the pod, or may yet land there, and are known to have no delegate.
     void: tuple[Choice, ...] = ()
     rejections: int = 0
+    # A hash of the last warning that was logged, less its numbers.
+    warned: int = 0
     # When its handed-over delegate was first seen without a node, and where it was stuck so far.
     handed_over_at: float | None = None
     impatience: Timer | None = None
@@ -94,6 +96,9 @@ class Roster:
 
     def claimed_by(self, key: str) -> list[Tracked]:
         return list(self._claims.get(key, ()))
+
+    def count(self, key: str) -> int:
+        return len(self._claims.get(key, ()))
 
     def set_claim(self, tracked: Tracked, claim: Choice | None) -> None:
         if tracked.claim:

@@ -6,15 +6,19 @@ they were computed from, so none lands late, or on top of what a later leader ha
 
 import msgspec
 
-from berth.api.names import CHOICE, PLACED_ON, PLACING_FINALIZER
+from berth.api.decision import Decision
+from berth.api.names import CHOICE, DECISION, PLACED_ON, PLACING_FINALIZER
 from berth.kube.calls import STRATEGIC_PATCH, Request, delete, patch
 from berth.kube.objects import Json, PodStatus, find_condition, with_condition
 from proxy.core import tolerations
 from proxy.core.pods import Choice, SourcePod
 from proxy.core.rounds import Pick
 
+# The API allows a pod 256 KiB, and Berth's other marks need some.
+_ANNOTATION_BYTES = 240 * 1024
 
-def record(pod: SourcePod, pick: Pick) -> tuple[Choice, Request]:
+
+def record(pod: SourcePod, pick: Pick, decision: Decision | None) -> tuple[Choice, Request]:
     """Step 5."""
     lifted_tolerations, lifted = tolerations.lift(pod)
     welcome = pick.link.welcome
@@ -27,6 +31,7 @@ def record(pod: SourcePod, pick: Pick) -> tuple[Choice, Request]:
         lifted,
     )
     marks = {CHOICE: _encode(choice), PLACED_ON: "" if pod.view.spec.node_name else None}
+    marks |= _decision_mark(pod, decision)
     metadata = _this_version(pod) | {"annotations": marks, "finalizers": [PLACING_FINALIZER]}
     body = {"metadata": metadata, "spec": {"tolerations": lifted_tolerations}}
     return choice, patch(pod.path(), body, STRATEGIC_PATCH)
@@ -55,7 +60,9 @@ def mark_placed(pod: SourcePod, placed_on: str) -> Request:
     )
 
 
-def waiting(pod: SourcePod, message: str, now: str, claimed_as: str = "") -> Request | None:
+def waiting(
+    pod: SourcePod, message: str, now: str, claimed_as: str = "", decision: Decision | None = None
+) -> Request | None:
     """Says why the pod waits and, unless it is claimed, voids its choice. None if that is done."""
     conditions, choice = pod.view.status.conditions, pod.choice
     stale = not claimed_as and (pod.has_finalizer or (choice is not None and choice.target))
@@ -68,9 +75,10 @@ def waiting(pod: SourcePod, message: str, now: str, claimed_as: str = "") -> Req
         "message": message,
     }
     metadata = _without_finalizer(pod) if stale else _this_version(pod)
+    metadata["annotations"] = _decision_mark(pod, decision) if decision else {}
     if stale and choice:
         void = Choice(choice.uid, attempt=choice.attempt, lifted=choice.lifted)
-        metadata["annotations"] = {CHOICE: _encode(void)}
+        metadata["annotations"][CHOICE] = _encode(void)
     changes = {"conditions": with_condition(conditions, condition, now)}
     return patch(pod.path("status"), {"metadata": metadata, "status": changes})
 
@@ -96,8 +104,19 @@ def finish_deletion(pod: SourcePod) -> Request:
     return delete(pod.path(), pod.metadata.uid, 0)
 
 
-def _encode(choice: Choice) -> str:
-    return msgspec.json.encode(choice).decode()
+def _decision_mark(pod: SourcePod, decision: Decision | None) -> dict[str, str | None]:
+    """None where it might not fit, since it must never be why a write fails."""
+    marks = pod.metadata.annotations
+    if decision:
+        text = _encode(decision)
+        others = (key + value for key, value in marks.items() if key != DECISION)
+        if len("".join((text, *others)).encode()) < _ANNOTATION_BYTES:
+            return {DECISION: text}
+    return {DECISION: None}
+
+
+def _encode(mark: Choice | Decision) -> str:
+    return msgspec.json.encode(mark).decode()
 
 
 def _this_version(pod: SourcePod) -> Json:

@@ -184,16 +184,18 @@ class Offer(_message.Message):
     def __init__(self, attempt: _Optional[_Union[Attempt, _Mapping]] = ..., namespace: _Optional[str] = ..., pod_name: _Optional[str] = ..., template: _Optional[bytes] = ..., template_id: _Optional[int] = ..., profile: _Optional[str] = ..., pre_bind_wait_seconds: _Optional[float] = ..., avoid_nodes: _Optional[_Iterable[str]] = ..., handover_to: _Optional[str] = ..., scale_up: _Optional[bool] = ..., standing: _Optional[_Union[Standing, str]] = ...) -> None: ...
 
 class Answer(_message.Message):
-    __slots__ = ("attempt", "template_id", "reservation", "refusal")
+    __slots__ = ("attempt", "template_id", "reservation", "refusal", "pre_bind_wait")
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     TEMPLATE_ID_FIELD_NUMBER: _ClassVar[int]
     RESERVATION_FIELD_NUMBER: _ClassVar[int]
     REFUSAL_FIELD_NUMBER: _ClassVar[int]
+    PRE_BIND_WAIT_FIELD_NUMBER: _ClassVar[int]
     attempt: Attempt
     template_id: int
     reservation: Reservation
     refusal: Refusal
-    def __init__(self, attempt: _Optional[_Union[Attempt, _Mapping]] = ..., template_id: _Optional[int] = ..., reservation: _Optional[_Union[Reservation, _Mapping]] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ...) -> None: ...
+    pre_bind_wait: str
+    def __init__(self, attempt: _Optional[_Union[Attempt, _Mapping]] = ..., template_id: _Optional[int] = ..., reservation: _Optional[_Union[Reservation, _Mapping]] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., pre_bind_wait: _Optional[str] = ...) -> None: ...
 
 class Reservation(_message.Message):
     __slots__ = ("node", "score", "handover", "prospect")

@@ -10,10 +10,30 @@ spec:
     kind: Source
     plural: sources
     singular: source
+    categories:
+    - berth
   versions:
   - name: v1alpha1
     served: true
     storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Links
+      type: integer
+      jsonPath: .status.links
+    - name: Delegates
+      type: integer
+      jsonPath: .status.delegates
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
     schema:
       openAPIV3Schema:
         type: object
@@ -41,4 +61,42 @@ spec:
                 description: "The most that the source's reservations and delegates may request in all, by resource: such as cpu, memory, pods or nvidia.com/gpu."
                 maxProperties: 64
                 type: object
+            type: object
+          status:
+            properties:
+              conditions:
+                items:
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  type: object
+                type: array
+                description: Ready says whether the source is connected, and if not, why.
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+              links:
+                type: integer
+                description: How many streams the source has open.
+              delegates:
+                type: integer
+                description: 'How many delegates it has: for a Source, in this namespace.'
             type: object

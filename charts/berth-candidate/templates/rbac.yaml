@@ -38,6 +38,9 @@ rules:
     resources: [sources, clustersources]
     verbs: [list, watch]
   - apiGroups: [berth.dev]
+    resources: [sources/status, clustersources/status]
+    verbs: [patch]
+  - apiGroups: [berth.dev]
     resources: [anchors]
     verbs: [list, watch, create, patch]
   # What the filters and scores read besides.

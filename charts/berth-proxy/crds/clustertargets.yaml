@@ -10,6 +10,8 @@ spec:
     kind: ClusterTarget
     plural: clustertargets
     singular: clustertarget
+    categories:
+    - berth
   versions:
   - name: v1alpha1
     served: true
@@ -29,6 +31,9 @@ spec:
     - name: Free memory
       type: string
       jsonPath: .status.free.memory
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
     - name: Message
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].message
@@ -101,6 +106,9 @@ spec:
                   type: object
                 type: array
                 description: Ready says whether pods can be offered, and if not, why.
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
               lostSince:
                 type: string
                 description: When the link was lost, while it is.

@@ -1,0 +1,78 @@
+"""Sums up a round for the pod's owner, in a bounded space."""
+
+from berth.api.decision import Decision, Outcome, Verdict
+from berth.framework.verdicts import SKIP, Prospect, Refusal
+from proxy.core.fleet import Target
+from proxy.core.groups import Group, Survey
+from proxy.core.rounds import NO_ANSWER, Round
+
+MAX_VERDICTS = 12
+MAX_TEXT = 300
+_PROSPECTS = {
+    Prospect.MAY_FIT.value: "may fit",
+    Prospect.PREEMPTS.value: "would preempt",
+    Prospect.WAITS.value: "would wait",
+}
+
+
+def sum_up(
+    round_: Round, group: Group, survey: Survey, chosen: Target | None, refusal: Refusal | None
+) -> Decision:
+    def interest(target: Target) -> tuple[bool, ...]:
+        asked = target in round_.refused or target in round_.asked
+        return (
+            target is not chosen,
+            target not in round_.bids,
+            not asked,
+            target in survey.vetoes,
+        )
+
+    targets = sorted({*survey.open, *survey.reasons, *round_.bids}, key=lambda t: t.key)
+    targets.sort(key=interest)
+    states = group.template.states
+    filters = [] if survey.refusal else [p.name for p in group.profile.plugins.plugins["filter"]]
+    return Decision(
+        round_.attempt.pod_uid,
+        tuple(name for name in filters if states.get(name) is not SKIP),
+        tuple(name for name in filters if states.get(name) is SKIP),
+        tuple(_verdict(t, round_, group, survey, t is chosen) for t in targets[:MAX_VERDICTS]),
+        max(0, len(targets) - MAX_VERDICTS),
+        clip(refusal.reason) if refusal else "",
+    )
+
+
+def clip(text: str) -> str:
+    return text if len(text) <= MAX_TEXT else text[: MAX_TEXT - 3] + "..."
+
+
+def _verdict(target: Target, round_: Round, group: Group, survey: Survey, chosen: bool) -> Verdict:
+    bid = round_.bids.get(target)
+    vetoes = {} if bid else survey.vetoes.get(target, {})
+    outcome: Outcome
+    reason = round_.declined.get(target) or round_.refused.get(target) or survey.reasons.get(target)
+    if bid:
+        outcome, prospect = "Chosen" if chosen else "Reserved", _PROSPECTS.get(bid.prospect)
+        reason = "; ".join(
+            filter(None, (prospect, bid.handover and f"handover, as {bid.handover}"))
+        )
+    elif vetoes:
+        outcome, reason = "Filtered", next(iter(vetoes.values()))
+    elif target in round_.asked:
+        outcome, reason = "NoAnswer", "none yet when the choice was made"
+    elif target.problem:
+        outcome, reason = "NotReady", target.problem
+    elif (reason or "").startswith(NO_ANSWER):
+        outcome = "NoAnswer"
+    else:
+        outcome = "Refused" if reason else "NotAsked"
+    return Verdict(
+        target.key,
+        outcome,
+        clip(reason or ""),
+        clip(bid.node) if bid else "",
+        round(bid.score, 2) if bid else None,
+        {plugin: clip(text) for plugin, text in vetoes.items()},
+        {plugin: round(n, 2) for plugin, n in round_.points.get(target, {}).items()},
+        str(group.profile.wait_for(target, group.wishes)),
+        group.pre_bind_waits.get(target, ""),
+    )
