@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from berth.errors import UserError, plain_errors
+from berthctl.link.commands import link, unlink
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -17,6 +18,8 @@ sandbox = typer.Typer(
     no_args_is_help=True, help="Real clusters on this machine, with Berth in them."
 )
 app.add_typer(sandbox, name="sandbox")
+app.command()(link)
+app.command()(unlink)
 
 Dir = Annotated[Path, typer.Option("--dir", help="The sandbox's folder.", show_default=False)]
 

@@ -19,7 +19,10 @@ def progress_printer() -> Callable[[str], None]:
     return lambda text: print(f"[{time.monotonic() - start:5.1f}s] {text}", file=sys.stderr)
 
 
-def run(work: Coroutine[Any, Any, T]) -> T:
+def run(
+    work: Coroutine[Any, Any, T],
+    interrupted: str = "Nothing that this command started is left running.",
+) -> T:
     """A signal cancels the work, so that its clean-up runs."""
     received: list[int] = []
 
@@ -42,5 +45,5 @@ def run(work: Coroutine[Any, Any, T]) -> T:
         # Ctrl-C also ends helm, which then looks like a failure of its own.
         if not received:
             raise
-    print("Interrupted. Nothing that this command started is left running.", file=sys.stderr)
+    print(f"Interrupted. {interrupted}", file=sys.stderr)
     sys.exit(128 + received[0])

@@ -22,7 +22,7 @@ from proxy.session import ProxyPipe, Sessions
 _FIRST_CALL_SECONDS = 5.0
 _REVIEW_SECONDS = 0.5
 _NO_CALL = "its candidate has not dialed in"
-_NOT_LISTENING = "it dials in, but the proxy does not listen: set the chart's service.enabled"
+_NOT_LISTENING = "it dials in, but the proxy runs without --listen"
 
 
 @dataclass(eq=False)

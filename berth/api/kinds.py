@@ -13,6 +13,7 @@ from berth.settings.quotas import Quota
 
 FAILOVER_SECONDS = 300.0
 ENDPOINT = r"^([a-zA-Z0-9][-a-zA-Z0-9.]*|\[[0-9a-fA-F:]+\]):[0-9]{1,5}$"
+NAMESPACE_PATTERN = r"^[-a-z0-9*]{1,63}$"
 CONNECTED = "connected"
 _ONE_WAY = "set either endpoint or dialsIn"
 
@@ -112,7 +113,7 @@ class Dial(Model):
 
 
 class ClusterSourceSpec(SourceSpec):
-    namespaces: list[Annotated[str, Field(pattern=r"^[-a-z0-9*]{1,63}$")]] = Field(
+    namespaces: list[Annotated[str, Field(pattern=NAMESPACE_PATTERN)]] = Field(
         description="Where the source may place pods: names, or patterns with *. No pattern "
         "covers kube-* or the candidate's own namespace."
     )

@@ -47,8 +47,12 @@ PROXY_LINK = "berth-proxy-link"
 CANDIDATE_LINK = "berth-candidate-link"
 # On a dialer's Secret: "true" lets Berth renew the certificate in it.
 RENEW = f"{GROUP}/renew"
-# On what `berthctl link` made: the UIDs of the two clusters, and the Target.
-LINKED = f"{GROUP}/linked"
+# On what `berthctl link` made: the source's UID, and the target's UID with the Target's name.
+LINKED_FROM = f"{GROUP}/linked-from"
+LINKED_TO = f"{GROUP}/linked-to"
+# The endpoint as link found it, and the CA as link stored it. A difference is a person's edit.
+FOUND_ENDPOINT = f"{GROUP}/found-endpoint"
+LINK_CA = f"{GROUP}/link-ca"
 
 # On a daemon's Lease.
 EPOCH = f"{GROUP}/epoch"

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from berth import pki
+from berth.api.names import RENEW
 from berth.errors import UserError
 from berth.kube.calls import Request, resource_path
 from berth.kube.client import ApiError, Client
@@ -57,6 +58,11 @@ class SecretName(NamedTuple):
         if not reply.ok:
             raise CredentialsError(f"{self}: {reply.message}") from ApiError(request, reply)
         return decode_secret(reply.body)
+
+
+def renews(annotations: Mapping[str, str]) -> bool:
+    """Whether Berth may write the Secret that has these."""
+    return annotations.get(RENEW, "").strip().lower() == "true"
 
 
 def encode(files: Files) -> dict[str, str]:

@@ -7,12 +7,11 @@ from datetime import UTC, datetime
 import grpc
 
 from berth import pki
-from berth.api.names import RENEW as RENEW_MARK
 from berth.kube.calls import patch
 from berth.kube.client import Client
 from berth.kube.retry import persistently
 from berth.link import transport
-from berth.link.credentials import CredentialsError, Secret, SecretName, credentials_in, encode
+from berth.link.credentials import CredentialsError, SecretName, credentials_in, encode, renews
 from berth.link.pipes import RENEW
 from berth.link.v1 import link_pb2 as wire
 
@@ -22,10 +21,6 @@ log = logging.getLogger(__name__)
 _REREAD_SECONDS = 600.0
 # Whatever the peer issues, and whatever its clock says.
 _PAUSE_SECONDS = 2.0
-
-
-def renews(secret: Secret) -> bool:
-    return secret.metadata.annotations.get(RENEW_MARK, "").strip().lower() == "true"
 
 
 async def keep_renewed(client: Client, name: SecretName, channel: grpc.aio.Channel) -> None:
@@ -38,7 +33,7 @@ async def keep_renewed(client: Client, name: SecretName, channel: grpc.aio.Chann
 async def _renew_if_due(client: Client, name: SecretName, channel: grpc.aio.Channel) -> float:
     """Returns the seconds until it is next worth a look."""
     secret = await name.read(client)
-    if not renews(secret):
+    if not renews(secret.metadata.annotations):
         return _REREAD_SECONDS
     try:
         due = pki.renewal_time(secret.data.get(transport.CERTIFICATE_FILE, b""))

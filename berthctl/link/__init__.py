@@ -1,0 +1,1 @@
+"""`berthctl link` and `berthctl unlink`."""
