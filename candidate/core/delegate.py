@@ -45,7 +45,7 @@ class Delegate:
     calling: bool = False
     failures: int = 0
 
-    def observe(self, pod: Pod) -> bool:
+    def observe(self, pod: Pod, *, from_watch: bool) -> bool:
         """Takes in a state of the pod. True if the source should hear of it."""
         old, meta, status = self.meta, pod.metadata, pod.status
         if self.gone or (old and meta.version <= old.version):
@@ -53,6 +53,9 @@ class Delegate:
         # A restarted kubelet rejects pods that it has run in the same words, and wipes their
         # status. So only a rejection that follows an untouched status proves that nothing ran.
         if self.untouched and status.phase == "Failed" and not status.admitted:
+            if not from_watch:
+                # A reply may have skipped the versions in which it ran. The watch skips none.
+                return False
             self.never_ran = status.message.startswith(_KUBELET_REJECTION)
         # Once it is being deleted it cannot be bound.
         self.never_ran |= meta.deletion_timestamp is not None and not pod.spec.node_name

@@ -140,7 +140,7 @@ class Ledger:
             self._tend(delegate)
 
     def pod_changed(self, pod: Pod) -> None:
-        delegate = self._observe(pod)
+        delegate = self._observe(pod, from_watch=True)
         assumed = None
         if delegate:
             delegate.watched = True
@@ -156,7 +156,7 @@ class Ledger:
         self._snapshot.remove_pod(uid)
         if delegate := self._watched.pop(uid, None):
             if last:
-                delegate.observe(last)
+                delegate.observe(last, from_watch=True)
             self._mark_gone(delegate)
 
     def relisting(self) -> None:
@@ -217,7 +217,9 @@ class Ledger:
 
         self._lanes.submit(identity.link.source, Request("GET", identity.path), replied)
 
-    def _observe(self, pod: Pod, delegate: Delegate | None = None) -> Delegate | None:
+    def _observe(
+        self, pod: Pod, delegate: Delegate | None = None, *, from_watch: bool = False
+    ) -> Delegate | None:
         delegate = delegate or self._watched.get(pod.metadata.uid)
         if not delegate:
             if not (identity := identify(pod.metadata)):
@@ -239,7 +241,7 @@ class Ledger:
                 reserved.admitted.profile.post_bind(reserved.cycle)
             if footprint(pod) != reserved.admitted.occupant.footprint:
                 self._admission.forget(reserved.admitted.key)
-        if delegate.observe(pod):
+        if delegate.observe(pod, from_watch=from_watch):
             owner = delegate.identity
             holding = Holding(owner.link.source, owner.namespace, footprint(pod).requests)
             self._holdings.set(delegate, None if pod.status.finished else holding)

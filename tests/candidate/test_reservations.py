@@ -158,6 +158,20 @@ def test_rejection_counts_only_if_nothing_can_have_run(bench, history, rejected)
     assert bench.heard("report")[-1].never_ran == rejected
 
 
+@pytest.mark.parametrize(("skipped", "rejected"), [({}, True), (CREATING, False)])
+def test_reply_that_overtakes_the_watch_proves_no_rejection(bench, skipped, rejected):
+    bench.commit()
+    manifest = bench.api.take()[0].body
+    bench.core.ledger.pod_changed(stored(manifest))
+    bench.send(settle=ATTEMPT)
+    settled = stored(manifest, 3, REJECTION, finalizers=[])
+    bench.api.take()[1](Reply(200, msgspec.json.encode(settled)))
+    assert not bench.heard("report")[-1].never_ran
+    bench.core.ledger.pod_changed(stored(manifest, 2, skipped))
+    bench.core.ledger.pod_changed(settled)
+    assert bench.heard("report")[-1].never_ran == rejected
+
+
 def test_vanished_delegate_is_remembered_until_its_source_has_heard(bench):
     bench.commit()
     manifest = bench.api.take()[0].body
