@@ -28,6 +28,8 @@ from candidate.core.waitlist import Waiter, Waitlist
 log = logging.getLogger(__name__)
 
 _TOO_MANY = "too many of the source's offers are open"
+# An expired offer is kept this long, to give a late commit its reason.
+EXPIRED_SECONDS = 60.0
 _NAMESPACE = re.compile(DNS_LABEL)
 
 
@@ -178,8 +180,8 @@ class Reservations:
             extra=entry.identity.log_keys,
         )
         if entry.answered:
-            # The entry stays, to give a late commit its reason.
             self._free_node(entry)
+            entry.expiry = self._clock.after(EXPIRED_SECONDS, partial(self._end, entry))
         else:
             reason = f"not permitted within the pre-bind wait ({entry.wait})"
             self._refuse(entry, Refusal(reason, Retry.POD_LATER))

@@ -8,6 +8,7 @@ from berth.kube.objects import Meta, Object
 from berth.link.v1 import link_pb2 as wire
 from candidate.core.grants import Grants
 from candidate.core.ledger import CREATE_DEADLINE
+from candidate.core.reservations import EXPIRED_SECONDS
 from tests.support.builders import container_status, node, pod
 from tests.support.candidate import Bench, stored
 
@@ -46,6 +47,13 @@ def test_reservation_ends_and_cannot_be_committed(bench, ending):
     assert free_cpu(bench) == 4
     bench.commit()
     assert not bench.api.calls
+
+
+@pytest.mark.parametrize(("late_by", "answers"), [(1, [ABSENT]), (EXPIRED_SECONDS, [])])
+def test_expired_offer_is_not_kept_for_ever(bench, late_by, answers):
+    bench.clock.advance(30 + late_by)
+    bench.commit()
+    assert (states(bench), bench.api.calls) == (answers, [])
 
 
 def test_room_is_reported_once_and_only_when_the_pod_would_fit(bench):
