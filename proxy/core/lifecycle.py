@@ -167,7 +167,9 @@ class Lifecycle:
             case Step.MIRROR:
                 self._mirror(tracked, idle)
             case Step.UNPLACE:
-                self._writer.write(tracked, writes.mark_placed(pod, ""))
+                assert tracked.claim and tracked.delegate
+                request = writes.unplace(pod, tracked.claim, tracked.delegate.attempt)
+                self._writer.write(tracked, request)
             case Step.DELETE_DELEGATE:
                 if self._delete_delegate(tracked):
                     self._advance(tracked)
@@ -342,7 +344,7 @@ class Lifecycle:
     def _free(self, tracked: Tracked) -> None:
         claim, delegate, applicant = tracked.claim, tracked.delegate, tracked.applicant
         assert claim and delegate
-        tracked.void = (claim,)
+        tracked.void = (tracked.pod.choice or claim,)
         self.roster.set_claim(tracked, None)
         if delegate.absence:
             if applicant.pick:

@@ -22,6 +22,8 @@ class Choice(Fields, frozen=True):
     session: str = ""
     # The tolerations that step 5 changed, by index: their seconds, or None if it added them.
     lifted: tuple[tuple[int, int | None], ...] = ()
+    # The kubelet turned its delegate away before it ran.
+    rejected: bool = False
 
 
 _decode_choice = msgspec.json.Decoder(Choice).decode

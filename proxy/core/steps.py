@@ -98,9 +98,11 @@ def next_step(
         # An inventory would have shown a finished pod's delegate.
         return wind_up(pod) if pod.finished and not pod.has_finalizer else Step.ASK
 
-    never_ran = delegate.never_ran or (delegate.absence and not pod.placed)
+    recorded = pod.choice is not None and pod.choice.rejected
+    never_ran = delegate.never_ran or recorded or (delegate.absence and not pod.placed)
     if never_ran and not pod.view.status.admitted and not leaving:
-        if pod.placed:
+        # With a node, a Binding may be on its way. The write makes its version stale.
+        if pod.placed or (delegate.node and not recorded):
             return Step.UNPLACE
         if not delegate.absence and not deletion_sent:
             return Step.DELETE_DELEGATE

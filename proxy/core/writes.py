@@ -60,6 +60,12 @@ def mark_placed(pod: SourcePod, placed_on: str) -> Request:
     )
 
 
+def unplace(pod: SourcePod, claim: Choice, attempt: int) -> Request:
+    rejected = msgspec.structs.replace(claim, attempt=attempt, rejected=True)
+    marks = {CHOICE: _encode(rejected), PLACED_ON: "" if pod.view.spec.node_name else None}
+    return patch(pod.path(), {"metadata": _this_version(pod) | {"annotations": marks}})
+
+
 def waiting(
     pod: SourcePod, message: str, now: str, claimed_as: str = "", decision: Decision | None = None
 ) -> Request | None:

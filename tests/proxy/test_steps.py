@@ -32,11 +32,13 @@ DELEGATES = {
     "done": Delegate(2, True, node="n", status=PodStatus("Succeeded")),
     "gone": Delegate(2, False, status=PodStatus("Running")),
     "rejected": Delegate(2, True, node="n", status=PodStatus("Failed"), never_ran=True),
+    "failed": Delegate(2, True, node="n", status=PodStatus("Failed")),
     "handed over": Delegate(2, True),
     "withdrawn": Delegate(2, False, never_ran=True),
     "rejected and gone": Delegate(2, False, status=PodStatus("Failed"), never_ran=True),
 }
 SENT = True
+REJECTED = {"rejected": True}
 CASES = [
     (pod(), "unknown", False, Step.ASK),
     (pod(), "absent", False, Step.FREE),
@@ -45,8 +47,11 @@ CASES = [
     (pod(grace=0), "handed over", False, Step.DELETE_DELEGATE),
     (pod(), "withdrawn", SENT, Step.FREE),
     (pod(), "gone", False, Step.BIND),
-    (pod(), "rejected", False, Step.DELETE_DELEGATE),
-    (pod(), "rejected", SENT, Step.REST),
+    (pod(), "rejected", False, Step.UNPLACE),
+    (pod("replacing"), "rejected", False, Step.UNPLACE),
+    (pod(choice=REJECTED), "rejected", False, Step.DELETE_DELEGATE),
+    (pod(choice=REJECTED), "failed", False, Step.DELETE_DELEGATE),
+    (pod(choice=REJECTED), "rejected", SENT, Step.REST),
     (pod(), "rejected and gone", SENT, Step.FREE),
     (pod("bound"), "running", False, Step.MIRROR),
     (pod("bound"), "rejected", False, Step.UNPLACE),
