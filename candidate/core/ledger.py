@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
+from cachetools import FIFOCache
+
 from berth.api import names
 from berth.clock import Clock, backoff
 from berth.framework.verdicts import Refusal, Retry
@@ -27,6 +29,7 @@ log = logging.getLogger(__name__)
 
 # A create that has not landed this long after it was sent never will.
 CREATE_DEADLINE = REQUEST_TIMEOUT + 5.0
+_DEPARTED_UIDS = 4096
 
 
 class Ledger:
@@ -51,6 +54,8 @@ class Ledger:
         self._delegates: dict[LinkId, dict[tuple[str, int], Delegate]] = {}
         # By the delegate's own UID, so that one whose marks are edited is still followed.
         self._watched: dict[str, Delegate] = {}
+        # A lagging watch or a slow reply must not bring these back.
+        self._departed: FIFOCache[str, None] = FIFOCache(_DEPARTED_UIDS)
         self._inquiries: set[tuple[Session, Identity]] = set()
         self._inquiry_places = Allowance(MAX_INQUIRIES)
 
@@ -222,7 +227,7 @@ class Ledger:
     ) -> Delegate | None:
         delegate = delegate or self._watched.get(pod.metadata.uid)
         if not delegate:
-            if not (identity := identify(pod.metadata)):
+            if not (identity := identify(pod.metadata)) or pod.metadata.uid in self._departed:
                 return None
             known = self._find(identity.link, identity.uid, identity.attempt)
             if known and known.meta and known.meta.uid != pod.metadata.uid:
@@ -320,3 +325,5 @@ class Ledger:
             del self._delegates[identity.link][identity.uid, identity.attempt]
             if not self._delegates[identity.link]:
                 del self._delegates[identity.link]
+            if delegate.meta:
+                self._departed[delegate.meta.uid] = None

@@ -180,6 +180,19 @@ def test_reply_that_overtakes_the_watch_proves_no_rejection(bench, skipped, reje
     assert bench.heard("report")[-1].never_ran == rejected
 
 
+def test_lagging_watch_does_not_bring_back_a_deleted_delegate(bench):
+    bench.commit()
+    create, done = bench.api.take()
+    done(Reply(201, msgspec.json.encode(stored(create.body))))
+    bench.send(deletion={"attempt": ATTEMPT})
+    bench.api.take()[1](Reply(404))
+    assert states(bench) == [PRESENT, GONE]
+    bench.core.ledger.pod_changed(stored(create.body))
+    bench.core.ledger.pod_removed("delegate", None)
+    bench.connect()
+    assert (states(bench), free_cpu(bench)) == ([], 4)
+
+
 def test_vanished_delegate_is_remembered_until_its_source_has_heard(bench):
     bench.commit()
     manifest = bench.api.take()[0].body
