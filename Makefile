@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
 
-.PHONY: setup demo test slow lint differential chaos outages bench generate lock
+.PHONY: setup demo test slow lint differential simulate chaos outages bench generate lock
 
 setup: .venv/.runtime
 
@@ -43,6 +43,9 @@ chaos: .venv/.dev
 
 outages: .venv/.dev
 	$(BIN)/python -m tests.chaos.outages
+
+simulate: .venv/.dev
+	$(BIN)/python -m tests.simulation.run --count 100000
 
 bench: .venv/.runtime
 	$(BIN)/berthctl bench --nodes 100

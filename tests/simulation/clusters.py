@@ -1,0 +1,78 @@
+"""The source and the targets, each drawn from the seed."""
+
+import math
+from functools import cache
+
+from berth.api import kinds, names
+from tests.simulation.kubelets import Kubelets, cpus
+from tests.simulation.store import Store
+from tests.simulation.target_scheduler import TargetScheduler
+from tests.support import builders
+
+_PODS = "/api/v1/namespaces/default/pods"
+
+
+class Cluster:
+    def __init__(self, timeline, name):
+        self.name = name
+        self.pods = Store(timeline, name)
+        self._stores = {_PODS: self.pods}
+
+    def serve(self, actor, request):
+        for prefix, store in self._stores.items():
+            if request.path.startswith(prefix):
+                name, _, subresource = request.path[len(prefix) + 1 :].partition("/")
+                return store.serve(actor, request, name, subresource)
+        raise NotImplementedError(request.path)
+
+    def expect(self, request):
+        """Berth is about to send this write."""
+
+
+class TargetCluster(Cluster):
+    def __init__(self, world, name):
+        timeline = world.timeline
+        super().__init__(timeline, name)
+        pick = timeline.random.choice
+        self.sizes = {f"{name}-n{number}": pick((1, 2, 2, 4)) for number in range(pick((1, 2)))}
+        self.nodes = [_node(*entry) for entry in self.sizes.items()]
+        self.unreachable_until = 0.0
+        self.failover_after = pick((math.inf, 25, 40, 300))
+        self.quota = pick((math.inf, math.inf, 3))
+        self.target_spec = {
+            "endpoint": "127.0.0.1:1",
+            "credentialsSecret": "link",
+            "filterWait": pick(("2s", "30s")),
+            "failoverAfter": "never" if self.failover_after == math.inf else self.failover_after,
+        }
+        # The status of its ClusterTarget, and when the outage that it speaks of really began.
+        self.target_status, self.recorded_outage = {}, None
+        self.source_spec = {"namespaces": ["*"], "preBindWait": pick(("1s", "30s", "30s"))}
+        if self.quota < math.inf:
+            self.source_spec["quota"] = {"cpu": str(self.quota)}
+        self.anchors = self._stores[kinds.ANCHOR.path()] = Store(timeline, f"{name}-anchor")
+        self.anchors.create("owner", {"metadata": {"name": names.ANCHOR}})
+        self.kubelets = Kubelets(world, self)
+        self.scheduler = TargetScheduler(world, self)
+
+    def expect(self, request):
+        if request.method == "DELETE":
+            self.scheduler.race(request.path.rpartition("/")[2])
+
+    def has_room_for(self, pod):
+        delegates = [p for p in self.pods.views() if names.SOURCE_UID in p.metadata.labels]
+        held = sum(cpus(delegate) for delegate in delegates if not delegate.status.finished)
+        return cpus(pod) <= min(max(self.free().values()), self.quota - held)
+
+    def free(self):
+        """CPUs by node, as the API server has it."""
+        free = dict(self.sizes)
+        for pod in self.pods.views():
+            if pod.spec.node_name and not pod.status.finished:
+                free[pod.spec.node_name] -= cpus(pod)
+        return free
+
+
+@cache
+def _node(name, size):
+    return builders.node(name, room={"cpu": str(size)})

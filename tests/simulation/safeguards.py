@@ -1,0 +1,62 @@
+"""Safeguards of the real code, each with a way to take it out, to show that the checks can fail."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+from unittest.mock import patch
+
+from berth.api import names
+from berth.kube.calls import Request
+from candidate.core import delegate, ledger
+from proxy.core import writes
+
+
+class Safeguard(NamedTuple):
+    # Gives a context manager within which the safeguard is gone.
+    remove: Callable
+    # The kind of violation that it is there to prevent.
+    prevents: str
+
+
+def _altering(owner, name, alter):
+    """Passes a function's results through `alter`."""
+    original = getattr(owner, name)
+    return lambda: patch.object(owner, name, lambda *a, **k: alter(original(*a, **k)))
+
+
+def _without_history(manifest):
+    manifest["metadata"]["finalizers"].remove(names.HISTORY_FINALIZER)
+    return manifest
+
+
+def _dropping_from_record(field):
+    def alter(result):
+        del result[1].body["metadata"][field]
+        return result
+
+    return _altering(writes, "record", alter)
+
+
+def _unconditional(request):
+    preconditions = request.body["preconditions"] | {"resourceVersion": None}
+    return replace(request, body=request.body | {"preconditions": preconditions})
+
+
+def _unfenced(changed):
+    return replace(changed, fenced=False) if isinstance(changed, Request) else changed
+
+
+SAFEGUARDS = {
+    "lease-fence": Safeguard(_altering(ledger, "replace", _unfenced), "ran twice"),
+    "absence-wait": Safeguard(lambda: patch.object(ledger, "CREATE_DEADLINE", 0), "ran twice"),
+    "history-finalizer": Safeguard(
+        _altering(ledger, "delegate_manifest", _without_history), "ran twice"
+    ),
+    "record-precondition": Safeguard(_dropping_from_record("resourceVersion"), "not mirrored"),
+    "placing-finalizer": Safeguard(
+        _dropping_from_record("finalizers"), "ran beside its predecessor"
+    ),
+    "withdrawal-precondition": Safeguard(
+        _altering(delegate, "delete", _unconditional), "wrongly deleted"
+    ),
+}
