@@ -96,6 +96,10 @@ class Lifecycle:
 
     def _note(self, target: Target, report: wire.Report) -> Tracked | None:
         tracked = self.roster.pods.get(report.attempt.pod_uid)
+        gone = report.state == wire.DELEGATE_STATE_GONE
+        if gone and tracked and target.link and tracked.gave_up(target.key, report.attempt.number):
+            # The first Deletion was lost, and to a live read the choice may still stand.
+            target.link.send(wire.ProxyMessage(deletion=wire.Deletion(attempt=report.attempt)))
         if not tracked or not (claim := tracked.claim) or not self._link(tracked):
             return None
         if claim.target != target.key or claim.attempt not in (0, report.attempt.number):

@@ -78,6 +78,9 @@ class Tracked:
     def attempt(self, number: int) -> wire.Attempt:
         return wire.Attempt(pod_uid=self.uid, number=number)
 
+    def gave_up(self, target: str, attempt: int) -> bool:
+        return not self.claim and any((c.target, c.attempt) == (target, attempt) for c in self.void)
+
     def recorded_claim(self) -> Choice | None:
         """A claim that the pod shows and that this process does not hold yet."""
         pod, choice = self.pod, self.pod.choice
