@@ -59,8 +59,9 @@ EPOCH = f"{GROUP}/epoch"
 
 # The one Anchor of a target cluster.
 ANCHOR = "delegates"
-# On the Anchor, followed by a source's name. It changes before any of that source's delegates is
-# let go without the source having recorded it.
+# On the Anchor, one for each delegate that was let go without its source having recorded it.
+LET_GO_PREFIX = f"let-go.{GROUP}/"
+# On the Anchor, followed by a source's name. It changes when that source's marks are dropped.
 ERA_PREFIX = f"era.{GROUP}/"
 
 DNS_LABEL = r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"

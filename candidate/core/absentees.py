@@ -6,7 +6,7 @@ from functools import partial
 from berth.clock import Clock
 from berth.kube.calls import Api, Reply
 from berth.kube.objects import decode_object
-from candidate.core.anchor import Anchor, end_era
+from candidate.core.anchor import Anchor
 from candidate.core.delegate import Delegate
 from candidate.core.grants import Grants
 from candidate.core.ledger import Ledger
@@ -16,7 +16,7 @@ PATIENCE = 300.0
 
 
 class Absentees:
-    """The era ends first, so a source that returns hears that such a pod may have run."""
+    """The Anchor records them first, so a source that returns hears that such a pod may have run."""
 
     def __init__(
         self, clock: Clock, api: Api, anchor: Anchor, grants: Grants, ledger: Ledger
@@ -39,7 +39,8 @@ class Absentees:
             held = [delegate for delegate in self._ledger.of(link) if delegate.held_back]
             if held and link not in self._calling:
                 self._calling.add(link)
-                request = end_era(link.source, self._clock.wall())
+                may_have_run = [delegate.identity for delegate in held if not delegate.never_ran]
+                request = self._anchor.record(link.source, may_have_run, self._clock.wall())
                 self._api.submit(request, partial(self._let_go, link, held))
 
     def _let_go(self, link: LinkId, held: list[Delegate], reply: Reply) -> None:

@@ -1,10 +1,15 @@
 """What the Anchor says: who owns new delegates, and whether a source's history is whole."""
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Collection
 
 from berth.api import kinds, names
 from berth.kube.calls import Request, patch
 from berth.kube.objects import Meta, Object
+from candidate.core.manifest import Identity
+
+# Well within the 256 KiB that annotations may have.
+MAX_MARKS = 512
 
 
 class Anchor:
@@ -24,10 +29,25 @@ class Anchor:
         self.uid = ""
 
     def era(self, source: str) -> str:
-        """While this stays the same, an unsettled delegate that is not there never was."""
+        """While this stays the same, an unsettled delegate is there, is marked, or never was."""
         return f"{self._last.uid[:8]}-{self._last.annotations.get(names.ERA_PREFIX + source, '')}"
 
+    def may_have_let_go(self, identity: Identity, era: str) -> bool:
+        """`era` is that in which the delegate would have been created, if it is known."""
+        whole = era in ("", self.era(identity.link.source))
+        return not whole or _mark(identity) in self._last.annotations
 
-def end_era(source: str, now: float) -> Request:
-    marks = {names.ERA_PREFIX + source: str(round(now * 1000))}
-    return patch(kinds.ANCHOR.path(name=names.ANCHOR), {"metadata": {"annotations": marks}})
+    def record(self, source: str, leaving: Collection[Identity], now: float) -> Request:
+        """Marks each delegate. Without room for that it ends the era, which puts all in doubt."""
+        known = self._last.annotations
+        marks: dict[str, str | None] = dict.fromkeys(map(_mark, leaving), source)
+        if len(known) + len(marks) > MAX_MARKS:
+            own = (k for k in known if k.startswith(names.LET_GO_PREFIX) and known[k] == source)
+            marks = dict.fromkeys(own)
+            marks[names.ERA_PREFIX + source] = str(round(now * 1000))
+        return patch(kinds.ANCHOR.path(name=names.ANCHOR), {"metadata": {"annotations": marks}})
+
+
+def _mark(identity: Identity) -> str:
+    attempt = f"{identity.link.source}/{identity.uid}/{identity.attempt}"
+    return names.LET_GO_PREFIX + hashlib.sha256(attempt.encode()).hexdigest()[:16]

@@ -16,6 +16,7 @@ from berth.kube.footprint import footprint
 from berth.kube.objects import Pod, decode_pod, find_condition
 from berth.link.v1 import link_pb2 as wire
 from candidate.core.admission import Admission, api_refusal
+from candidate.core.anchor import Anchor
 from candidate.core.delegate import Delegate, absence, forgotten
 from candidate.core.holdings import Holding, Holdings
 from candidate.core.limits import MAX_INQUIRIES, Allowance, Lanes
@@ -41,12 +42,14 @@ class Ledger:
         admission: Admission,
         handovers: Handovers,
         holdings: Holdings,
+        anchor: Anchor,
         sessions: Mapping[LinkId, Session],
     ) -> None:
         self.observer = Observer()
         self._clock = clock
         self._lanes = lanes
         self._holdings = holdings
+        self._anchor = anchor
         self._snapshot = snapshot
         self._admission = admission
         self._handovers = handovers
@@ -108,7 +111,6 @@ class Ledger:
         if key in self._inquiries or not self._inquiry_places.take(session.link.source, key):
             return
         self._inquiries.add(key)
-        history_whole = asked_in.era in ("", session.id.era)
         foreign = asked_in.process not in ("", session.id.process)
 
         def answer(pod: Pod | None) -> None:
@@ -118,7 +120,8 @@ class Ledger:
                 self._observe(pod)
             if not self._find(session.link, uid, number) and not (pod and number == 0):
                 none = Refusal("it has no such pod", Retry.POD_LATER)
-                session.send(absence(identity, none) if history_whole else forgotten(identity))
+                in_doubt = self._anchor.may_have_let_go(identity, asked_in.era)
+                session.send(forgotten(identity) if in_doubt else absence(identity, none))
 
         # This process knows of every create that it sent. Another's may still be on its way.
         delay = session.opened_at + CREATE_DEADLINE - self._clock.now() if foreign else 0

@@ -90,7 +90,14 @@ class CandidateScheduler:
             clock, fitter, self.grants, admission, self._waitlist, self.profiles
         )
         self.ledger = Ledger(
-            clock, self._lanes, self.snapshot, admission, handovers, self.holdings, self._sessions
+            clock,
+            self._lanes,
+            self.snapshot,
+            admission,
+            handovers,
+            self.holdings,
+            self.anchor,
+            self._sessions,
         )
         self._absentees = Absentees(clock, api, self.anchor, self.grants, self.ledger)
         clock.after(_REVIEW_SECONDS, self._keep_reviewing)
