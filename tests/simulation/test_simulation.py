@@ -13,7 +13,14 @@ from tests.simulation.world import simulate
 
 # Where each search begins. A change to the cores moves the seeds that catch a missing safeguard,
 # which only makes its search longer: `--without SAFEGUARD` lists new ones.
-FIRST_SEEDS = {}
+FIRST_SEEDS = {
+    "lease-fence": 523,
+    "absence-wait": 171,
+    "history-finalizer": 177,
+    "record-precondition": 55,
+    "placing-finalizer": 20,
+    "withdrawal-precondition": 45,
+}
 
 
 def test_promises_hold_under_faults():
