@@ -16,7 +16,7 @@ PATIENCE = 300.0
 
 
 class Absentees:
-    """The Anchor records them first, so a source that returns hears that such a pod may have run."""
+    """The Anchor records them first, so a returning source hears that such a pod may have run."""
 
     def __init__(
         self, clock: Clock, api: Api, anchor: Anchor, grants: Grants, ledger: Ledger
