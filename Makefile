@@ -55,6 +55,7 @@ bench: .venv/.runtime
 generate: .venv/.dev
 	$(BIN)/python -m grpc_tools.protoc -Iprotos --python_out=. --pyi_out=. berth/link/v1/link.proto
 	$(BIN)/python -m berth.api.crds charts
+	cp charts/berth-proxy/templates/_daemon.tpl charts/berth-candidate/templates/
 
 lock: | $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

@@ -1,5 +1,6 @@
 apiVersion: v2
 name: berth-candidate
-description: The CRDs, service account and permissions of Berth's candidate, for a target cluster
+description: Berth's candidate, which runs the pods of other clusters in this one
 version: 0.1.0
 appVersion: 0.1.0
+kubeVersion: ">=1.30.0-0"

@@ -1,5 +1,6 @@
 apiVersion: v2
 name: berth-proxy
-description: The CRDs, service account and permissions of Berth's proxy, for a source cluster
+description: Berth's proxy, which runs this cluster's pods in other clusters
 version: 0.1.0
 appVersion: 0.1.0
+kubeVersion: ">=1.30.0-0"

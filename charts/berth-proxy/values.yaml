@@ -1,3 +1,59 @@
+# Required. This cluster's name: lower-case letters, digits and hyphens.
+clusterName: ""
+
+# No image is published. docs/install.md says how to build one.
+image:
+  repository: berth
+  tag: "" # the chart's appVersion, if empty
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One leads, and the others stand by. With more than one there is a PodDisruptionBudget.
+replicas: 2
+
+# By plugin name, as in {Proxy: {filterWaitDurationSeconds: 10}}.
+pluginArgs: {}
+# The rest of the --config file, or all of it: see config/proxy.yaml.
+config: {}
+logFormat: json # or text
+# As in a container, such as [{name: BERTH_FILTER_WAIT, value: 10s}].
+extraEnv: []
+extraArgs: []
+extraVolumes: []
+extraVolumeMounts: []
+
 webhook:
   # Where API servers reach the election webhook, such as https://HOST:PORT, if not by its Service.
   url: ""
+
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+  limits: {memory: 2Gi}
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+podLabels: {}
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity:
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms:
+        - matchExpressions: [{key: berth.dev/virtual-node, operator: DoesNotExist}]
+
+# Needs the Prometheus operator's CRDs.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+networkPolicy:
+  enabled: false
+  # Who may reach each port, as a NetworkPolicy's `from`. An empty list admits anyone.
+  metricsFrom: [{namespaceSelector: {}}]
+  linkFrom: []
+  webhookFrom: []
+  # Open, since only you know where the API server, DNS and the other clusters are.
+  egress: [{}]
