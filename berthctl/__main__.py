@@ -38,14 +38,25 @@ def up(
     nodes: Annotated[int, typer.Option(min=0, max=10_000, help="Nodes in each target.")] = 3,
     kubelet: Annotated[bool, typer.Option(help="Simulate running the pods.")] = True,
     standbys: Annotated[bool, typer.Option(help="Run two replicas of each daemon.")] = False,
+    kubernetes: Annotated[
+        str, typer.Option(help="Versions, the source's first, such as 1.34,1.30.")
+    ] = "1.34",
+    berth: Annotated[bool, typer.Option(help="Install Berth, and link the clusters.")] = True,
 ) -> None:
     """Start a source and its targets, and return once pods can be placed."""
+    from dataclasses import replace
+
     from berthctl import terminal
-    from berthctl.sandbox import bring_up
+    from berthctl.sandbox import bring_up, programs
     from berthctl.sandbox.processes import Folder
 
     place, progress = Folder(folder), terminal.progress_printer()
     plan = bring_up.Plan.uniform(targets, nodes, kubelet, standbys)
+    with plain_errors():
+        if standbys and not berth:
+            raise UserError("--standbys needs Berth; with --no-berth, start proxy-b yourself")
+        versions = programs.parse_versions(kubernetes, len(plan.nodes))
+    plan = replace(plan, berth=berth, versions=dict(zip(plan.nodes, versions, strict=True)))
     terminal.run(bring_up.up(place, plan, progress))
     progress("Ready")
     print(bring_up.shell_exports(place))
@@ -53,7 +64,7 @@ def up(
 
 @sandbox.command()
 def start(name: Annotated[str, typer.Argument(help="Such as proxy.")], folder: Dir) -> None:
-    """Start one ended process again, with this command's environment."""
+    """Start an ended process, or an installed chart's daemon, with this command's environment."""
     from berthctl import terminal
     from berthctl.sandbox import bring_up
     from berthctl.sandbox.processes import Folder

@@ -4,8 +4,8 @@ import asyncio
 import re
 import shlex
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,9 +17,10 @@ from berth.kube.objects import Json, find_condition
 from berthctl.objects import create_all, until
 from berthctl.sandbox import install
 from berthctl.sandbox.control_plane import LOOPBACK, SOURCE, Cluster, write_kubeconfig
+from berthctl.sandbox.daemons import Daemon
 from berthctl.sandbox.nodes import node_manifest
 from berthctl.sandbox.processes import Folder
-from berthctl.sandbox.programs import ensure_programs
+from berthctl.sandbox.programs import KUBERNETES_VERSION, ensure_programs
 
 Progress = Callable[[str], None]
 
@@ -29,6 +30,7 @@ _READY_LINES = {
     "candidate": rb"serving sources|standing by",
     "kubelet": rb"simulating",
 }
+_API_PATIENCE = 3.0
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Plan:
     controllers: bool = True
     # A second replica of each daemon, and a stand-in for each candidate's Service.
     standbys: bool = False
+    # By cluster, where it is not the default.
+    versions: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def uniform(
@@ -59,10 +63,13 @@ async def up(folder: Folder, plan: Plan, progress: Progress) -> dict[str, Cluste
         folder.programs.mkdir()
         for client in ("kubectl", "helm"):
             (folder.programs / client).symlink_to(programs / client)
-        clusters = {name: Cluster(name, folder, programs) for name in plan.nodes}
+        clusters = {}
+        for name in plan.nodes:
+            release = f"kubernetes-{plan.versions.get(name, KUBERNETES_VERSION)}"
+            clusters[name] = Cluster(name, folder, await ensure_programs(progress, release))
         write_kubeconfig(folder.kubeconfig, clusters.values(), "admin")
         async with admin_clients(folder, list(clusters)) as clients:
-            await _BringUp(folder, plan, programs, clusters, clients).run(progress)
+            await _BringUp(folder, plan, clusters, clients).run(progress)
     except BaseException:
         folder.down()
         raise
@@ -101,6 +108,8 @@ async def start_again(
     folder: Folder, name: str, environment: Mapping[str, str] | None = None
 ) -> None:
     """Returns once the process is at work."""
+    if name not in folder.names() or not folder.process(name):
+        await _read_deployment(folder, name)
     log = folder.log(name)
     logged = log.stat().st_size if log.exists() else 0
     folder.start(name, environment)
@@ -114,11 +123,22 @@ async def start_again(
         raise
 
 
+async def _read_deployment(folder: Folder, name: str) -> None:
+    """As with a kubelet, a daemon that has run before starts again without its API server."""
+    if not (daemon := Daemon.named(folder, name)):
+        return
+    async with connect("berthctl", folder.kubeconfig, daemon.cluster) as client:
+        answers = False
+        with suppress(TimeoutError):
+            answers = await asyncio.wait_for(_answers(client, "/readyz"), _API_PATIENCE)
+        if answers or name not in folder.names():
+            await daemon.record(client)
+
+
 @dataclass
 class _BringUp:
     folder: Folder
     plan: Plan
-    programs: Path
     clusters: dict[str, Cluster]
     clients: dict[str, Client]
 
@@ -155,8 +175,7 @@ class _BringUp:
         )
         await create_all(client, self.plan.nodes[cluster.name])
         if self.plan.berth:
-            chart = "berth-proxy" if cluster.name == SOURCE else "berth-candidate"
-            await install.install_chart(self.programs, cluster, client, chart)
+            await install.install_chart(self.folder, cluster)
         # After the CRDs, which the garbage collector would otherwise take a while to notice.
         if self.plan.controllers:
             cluster.start_controller_manager()
@@ -165,7 +184,7 @@ class _BringUp:
 
     async def _start_berth(self) -> None:
         source = self.clients[SOURCE]
-        await install.start_proxy(self.folder, self.clusters[SOURCE], source, self.plan.standbys)
+        await install.start_proxy(self.folder, source, self.plan.standbys)
         links = [
             await install.start_candidate(
                 self.folder, cluster, self.clients[name], self.plan.standbys
@@ -212,16 +231,17 @@ async def _answers(client: Client, path: str) -> bool:
 
 
 async def _until_at_work(folder: Folder, name: str, log_offset: int = 0) -> None:
+    line = _READY_LINES.get(name.partition("-")[0])
+    addresses = list(folder.listens(name).values())
+    if not addresses and folder.port(name):
+        addresses = [f"{LOOPBACK}:{folder.port(name)}"]
+
     async def at_work() -> bool:
-        role = name.partition("-")[0]
-        if line := _READY_LINES.get(role):
-            said = bool(re.search(line, folder.log(name).read_bytes()[log_offset:]))
-            # A proxy's port is its webhook's, which opens whether it leads or not.
-            if not said or role != "proxy":
-                return said
-        if port := folder.port(name):
+        if line and not re.search(line, folder.log(name).read_bytes()[log_offset:]):
+            return False
+        for address in addresses:
             try:
-                _, writer = await asyncio.open_connection(LOOPBACK, port)
+                _, writer = await asyncio.open_connection(*address.split(":"))
             except OSError:
                 return False
             writer.close()

@@ -48,7 +48,6 @@ class Cluster:
         self._folder = folder
         self._programs = programs
         self._port = free_port()
-        self.webhook_port = free_port()
         self.tokens = {user: secrets.token_urlsafe(24) for user in _USERS}
         authority = Authority.create(f"{name} sandbox")
         self._serving = authority.issue(name, hosts=[LOOPBACK], client=True)

@@ -1,35 +1,42 @@
-"""Installs Berth in a sandbox's clusters, under the charts' RBAC, and links them."""
+"""Installs Berth in a sandbox's clusters, from the charts, and links them."""
 
 import asyncio
+from collections.abc import Iterable
 from pathlib import Path
 
 from berth.api import names
 from berth.errors import UserError
-from berth.kube.calls import Request, patch, resource_path
+from berth.kube.calls import patch, resource_path
 from berth.kube.client import Client
 from berth.kube.objects import Json
 from berth.link.transport import TLS_FILES
 from berth.pki import Authority
-from berth.settings.config import CONFIG_VERSION
 from berthctl.objects import create_all
 from berthctl.sandbox.control_plane import LOOPBACK, PYTHON, SOURCE, Cluster, free_port
+from berthctl.sandbox.daemons import STANDBY, Daemon
 from berthctl.sandbox.processes import Folder
 
 NAMESPACE = "berth-system"
 CHARTS = Path(__file__).parent.parent / "charts"
-_SECOND = "-b"
+_LINK_SECRET = "berth-candidate-sandbox"
 _HELM_SECONDS = 120
-_TOKEN_SECONDS = 365 * 86400
 
 
-async def install_chart(programs: Path, cluster: Cluster, client: Client, chart: str) -> None:
-    """Also gives the cluster a token of the chart's service account, under the chart's name."""
-    webhook = f"--set=webhook.url=https://{LOOPBACK}:{cluster.webhook_port}"
+async def install_chart(folder: Folder, cluster: Cluster) -> None:
+    # The sandbox's processes are the replicas. Pods for them would only take room.
+    values = {"clusterName": cluster.name, "replicas": "0", "logFormat": "text"}
+    if cluster.name == SOURCE:
+        chart = "berth-proxy"
+        # With no Service in between, the API server calls the first replica alone.
+        values["webhook.url"] = f"https://{_replicas(folder, SOURCE, False)[0].address('webhook')}"
+    else:
+        chart = "berth-candidate"
+        values["tlsSecret"] = _LINK_SECRET
     helm = await asyncio.create_subprocess_exec(
-        programs / "helm",
+        folder.programs / "helm",
         *("install", chart, CHARTS.resolve() / chart, "--namespace", NAMESPACE),
         *("--create-namespace", "--disable-openapi-validation"),
-        *([webhook] if cluster.name == SOURCE else []),
+        *(f"--set={key}={value}" for key, value in values.items()),
         env={"HOME": str(cluster.home), "KUBECONFIG": str(cluster.kubeconfig("admin"))},
         stdout=asyncio.subprocess.DEVNULL,
         stderr=asyncio.subprocess.PIPE,
@@ -42,20 +49,12 @@ async def install_chart(programs: Path, cluster: Cluster, client: Client, chart:
             await helm.wait()
     if helm.returncode:
         raise UserError(f"helm install {chart} in {cluster.name}: {errors.decode().strip()}")
-    path = resource_path("serviceaccounts", NAMESPACE, chart, "token")
-    issued = await client.call(
-        Request("POST", path, {"spec": {"expirationSeconds": _TOKEN_SECONDS}})
-    )
-    cluster.tokens[chart] = issued["status"]["token"]
 
 
-async def start_proxy(folder: Folder, source: Cluster, client: Client, standby: bool) -> None:
+async def start_proxy(folder: Folder, client: Client, standby: bool) -> None:
     enable = {"metadata": {"labels": {names.ENABLED: "true"}}}
     await client.call(patch(resource_path("namespaces", name="default"), enable))
-    for name in _replicas("proxy", standby):
-        # With no Service in between, the API server calls the first replica alone.
-        port = source.webhook_port if name == "proxy" else free_port()
-        _start_daemon(folder, name, "proxy", source, [f"--webhook-listen={LOOPBACK}:{port}"], port)
+    await _start(_replicas(folder, SOURCE, standby), client)
 
 
 async def start_candidate(
@@ -63,42 +62,43 @@ async def start_candidate(
 ) -> list[Json]:
     """Returns the objects that link the source to this target."""
     authority = Authority.create(f"{target.name} link")
-    tls = authority.issue(target.name, hosts=[LOOPBACK]).write(target.home / "link")
-    await create_all(client, [_resource("ClusterSource", SOURCE, {"namespaces": ["*"]})])
-    ports = {n: free_port() for n in _replicas(target.name.replace("target", "candidate"), standby)}
-    for name, port in ports.items():
-        flags = [f"--listen={LOOPBACK}:{port}", f"--tls-dir={tls}"]
-        _start_daemon(folder, name, "candidate", target, flags, port)
+    tls = _secret(_LINK_SECRET, authority.issue(target.name, hosts=[LOOPBACK]))
+    await create_all(client, [tls, _resource("ClusterSource", SOURCE, {"namespaces": ["*"]})])
+    replicas = _replicas(folder, target.name, standby)
+    await _start(replicas, client)
+    endpoint = replicas[0].address("link")
     if standby:
         port = free_port()
-        command = [*PYTHON, "berthctl.sandbox.service", *map(str, (port, *ports.values()))]
+        backends = [replica.address("link").rpartition(":")[2] for replica in replicas]
+        command = [*PYTHON, "berthctl.sandbox.service", str(port), *backends]
         folder.launch(target.name.replace("target", "service"), command, port=port)
-    credentials = authority.issue(SOURCE, client=True)
-    secret = {
+        endpoint = f"{LOOPBACK}:{port}"
+    spec = {"endpoint": endpoint, "credentialsSecret": target.name}
+    credentials = _secret(target.name, authority.issue(SOURCE, client=True))
+    return [credentials, _resource("ClusterTarget", target.name, spec)]
+
+
+def _replicas(folder: Folder, cluster: str, standby: bool) -> list[Daemon]:
+    side = "proxy" if cluster == SOURCE else "candidate"
+    first = side if cluster == SOURCE else cluster.replace("target", side)
+    return [Daemon(folder, first + end, side, cluster) for end in ("", STANDBY)[: 1 + standby]]
+
+
+async def _start(replicas: list[Daemon], client: Client) -> None:
+    for replica in replicas:
+        await replica.record(client, behind_services=False)
+        replica.folder.start(replica.name)
+
+
+def _secret(name: str, credentials: Iterable[bytes]) -> Json:
+    return {
         "apiVersion": "v1",
         "kind": "Secret",
-        "metadata": {"name": target.name, "namespace": NAMESPACE},
+        "metadata": {"name": name, "namespace": NAMESPACE},
         "type": "kubernetes.io/tls",
         "stringData": {key: pem.decode() for key, pem in zip(TLS_FILES, credentials, strict=True)},
     }
-    spec = {"endpoint": f"{LOOPBACK}:{port}", "credentialsSecret": target.name}
-    return [secret, _resource("ClusterTarget", target.name, spec)]
-
-
-def _replicas(name: str, standby: bool) -> list[str]:
-    return [name, name + _SECOND] if standby else [name]
 
 
 def _resource(kind: str, name: str, spec: Json) -> Json:
     return {"apiVersion": names.API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}
-
-
-def _start_daemon(
-    folder: Folder, name: str, side: str, cluster: Cluster, flags: list[str], port: int = 0
-) -> None:
-    config = folder.path / f"{name.removesuffix(_SECOND)}.yaml"
-    if not config.exists():
-        config.write_text(f"apiVersion: {CONFIG_VERSION}\nkind: KubeSchedulerConfiguration\n")
-    flags = [f"--config={config}", f"--kubeconfig={cluster.kubeconfig(f'berth-{side}')}", *flags]
-    environment = {"CLUSTER_NAME": cluster.name, "POD_NAMESPACE": NAMESPACE, "POD_NAME": name}
-    folder.launch(name, [*PYTHON, side, *flags], environment, port)

@@ -19,6 +19,8 @@ class _Recipe(msgspec.Struct):
     environment: dict[str, str]
     # The TCP port on which it listens once it is up.
     port: int = 0
+    # A daemon's HOST:PORT for each of its container's ports, by name.
+    listens: dict[str, str] = {}
 
 
 class Folder:
@@ -64,9 +66,21 @@ class Folder:
         environment: Mapping[str, str] | None = None,
         port: int = 0,
     ) -> None:
-        recipe = _Recipe(list(map(str, command)), dict(environment or {}), port)
-        (self._recipes / f"{name}.json").write_bytes(msgspec.json.encode(recipe))
+        self.record(name, command, environment, port)
         self.start(name)
+
+    def record(
+        self,
+        name: str,
+        command: Sequence[str | Path],
+        environment: Mapping[str, str] | None = None,
+        port: int = 0,
+        listens: Mapping[str, str] | None = None,
+    ) -> None:
+        recipe = _Recipe(
+            list(map(str, command)), dict(environment or {}), port, dict(listens or {})
+        )
+        (self._recipes / f"{name}.json").write_bytes(msgspec.json.encode(recipe))
 
     def start(self, name: str, environment: Mapping[str, str] | None = None) -> None:
         """The process inherits this one's environment, such as BERTH_FILTER_WAIT."""
@@ -92,6 +106,9 @@ class Folder:
 
     def port(self, name: str) -> int:
         return self._recipe(name).port
+
+    def listens(self, name: str) -> dict[str, str]:
+        return self._recipe(name).listens
 
     def process(self, name: str) -> psutil.Process | None:
         """None if it has ended, even if another process has its id by now."""

@@ -9,18 +9,36 @@ from pathlib import Path
 
 from berth.errors import UserError, plain_errors
 
-KUBERNETES_VERSION = "1.34.3"
+# The newest release of each minor version on conda-forge.
+KUBERNETES = {
+    "1.30": "1.30.3",
+    "1.31": "1.31.4",
+    "1.32": "1.32.3",
+    "1.33": "1.33.4",
+    "1.34": "1.34.3",
+}
+KUBERNETES_VERSION = KUBERNETES["1.34"]
 _SETS = {
-    f"kubernetes-{KUBERNETES_VERSION}": [
-        f"kubernetes-server=={KUBERNETES_VERSION}",
-        f"kubernetes-client=={KUBERNETES_VERSION}",
+    f"kubernetes-{version}": [
+        f"kubernetes-server=={version}",
+        f"kubernetes-client=={version}",
         "kubernetes-helm>=3.17",
         "etcd>=3.4.16",
-    ],
-    "buf": ["buf>=1.47"],
-    "promtool": ["prometheus>=2.34"],
-}
+    ]
+    for version in KUBERNETES.values()
+} | {"buf": ["buf>=1.47"], "promtool": ["prometheus>=2.34"]}
 _INSTALL_SECONDS = 900
+
+
+def parse_versions(text: str, clusters: int) -> list[str]:
+    """One release per cluster, from text such as `1.34,1.30`. The last stands for the rest."""
+    known = KUBERNETES | {release: release for release in KUBERNETES.values()}
+    wanted = [word.strip().lower().removeprefix("v") for word in text.split(",")]
+    if unknown := [word for word in wanted if word not in known]:
+        raise UserError(f"--kubernetes: {unknown[0]!r} is not one of {', '.join(KUBERNETES)}")
+    if len(wanted) > clusters:
+        raise UserError(f"--kubernetes: {len(wanted)} versions for {clusters} clusters")
+    return [known[word] for word in wanted + wanted[-1:] * (clusters - len(wanted))]
 
 
 async def ensure_programs(

@@ -4,7 +4,9 @@
           command: [berth-candidate]
           args:
             - --listen=[::]:7443
+            {{- if .Values.tlsSecret }}
             - --tls-dir=/etc/berth/tls
+            {{- end }}
             {{- include "berth.args" . | nindent 12 }}
           ports:
             - {name: http, containerPort: 8080}

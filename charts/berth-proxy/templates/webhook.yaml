@@ -43,7 +43,7 @@ webhooks:
       {{- if $.Values.webhook.url }}
       url: {{ $.Values.webhook.url | quote }}
       {{- else }}
-      service: {name: berth-proxy-webhook, namespace: {{ $.Release.Namespace | quote }}, port: 443}
+      service: {name: berth-proxy-webhook, namespace: {{ $.Release.Namespace | quote }}, port: 9443}
       {{- end }}
     rules: {{- include "berth-proxy.newPods" $ | nindent 6 }}
     namespaceSelector: {{- include (print "berth-proxy.enabled." .) $ | nindent 6 }}
@@ -98,7 +98,7 @@ spec:
   selector:
     app.kubernetes.io/name: berth-proxy
   ports:
-    - {name: webhook, port: 443, targetPort: webhook}
+    - {name: webhook, port: 9443, targetPort: webhook}
 {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
