@@ -121,7 +121,7 @@ class Container:
         wish = {"spec": {"expirationSeconds": _TOKEN_SECONDS}}
         token = (await self.client.call(Request("POST", path, wish)))["status"]["token"]
         users = [{"name": user["name"], "user": {"token": token}} for user in admin["users"]]
-        file = self.root / "kubeconfig"
+        file = self.root.parent / f"{account}.kubeconfig"
         file.write_text(json.dumps(admin | {"users": users}))
         return file
 
