@@ -15,6 +15,9 @@ from berth.framework.assembly import ProfilePlan, Registry, plan_profiles
 from berth.observability.logs import Format, set_up_logs
 from berth.settings.config import ConfigError, Configuration, load_configuration
 from berth.settings.waits import Wait, daemon_wait
+from berth.tasks import cancel_until_done
+
+_GOODBYE_SECONDS = 8.0
 
 ClusterName = Annotated[str, typer.Option(envvar="CLUSTER_NAME", help="This cluster's name.")]
 ConfigFile = Annotated[
@@ -73,11 +76,11 @@ async def _supervise(main: Coroutine[Any, Any, None]) -> None:
         loop.default_exception_handler(context)
         if "handle" in context and "exception" in context:
             faults.append(context["exception"])
-            task.cancel()
+            cancel_until_done([task], _GOODBYE_SECONDS)
 
     loop.set_exception_handler(on_fault)
     for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, task.cancel)
+        loop.add_signal_handler(number, cancel_until_done, [task], _GOODBYE_SECONDS)
     await asyncio.wait([task])
     if faults:
         raise faults[0]

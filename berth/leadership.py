@@ -19,6 +19,7 @@ from berth.kube.client import ApiError, Client
 from berth.kube.dispatcher import Dispatcher
 from berth.kube.lease import LEASE_SECONDS, LeaseLock
 from berth.loop_clock import LoopClock
+from berth.tasks import TrackedGroup, cancel_until_done
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +83,8 @@ class Leadership:
         finally:
             if self._lock.epoch:
                 with suppress(ApiError, TimeoutError):
-                    await asyncio.wait_for(self._lock.release(), _CALL_SECONDS)
+                    async with asyncio.timeout(_CALL_SECONDS):
+                        await self._lock.release()
 
     async def _lead(self, start: Work) -> None:
         lock, epoch, clock = self._lock, self._lock.epoch, LoopClock()
@@ -94,7 +96,7 @@ class Leadership:
         log.info("leading as %s", lock.identity)
         self.problem = ""
         client = self._client.fenced_by(holds)
-        async with asyncio.TaskGroup() as tasks:
+        async with TrackedGroup() as tasks:
             term = Term(epoch, holds, client, Dispatcher(client), clock, tasks)
             tasks.create_task(term.api.run())
             tasks.create_task(start(term))
@@ -106,13 +108,15 @@ class Leadership:
                         raise _TermOverError(problem or "its lease was taken or deleted")
             finally:
                 clock.stop()
+                cancel_until_done(tasks.alive)
                 for ended in term.on_end:
                     ended()
 
     async def _try_lease(self) -> str:
         """Why the lease was neither taken nor renewed, if it was not."""
         try:
-            taken = await asyncio.wait_for(self._election.try_acquire_or_renew(), _CALL_SECONDS)
+            async with asyncio.timeout(_CALL_SECONDS):
+                taken = await self._election.try_acquire_or_renew()
         except TimeoutError:
             self.fault = "no answer from the API server: timed out"
         except ApiError as error:

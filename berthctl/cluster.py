@@ -111,7 +111,8 @@ async def _sign_in(loader: kube_config.KubeConfigLoader, settings: Configuration
     failures.setLevel(logging.ERROR)
     kube_config.logger.addHandler(failures)
     try:
-        await asyncio.wait_for(loader.load_and_set(settings), _SIGN_IN_SECONDS)
+        async with asyncio.timeout(_SIGN_IN_SECONDS):
+            await loader.load_and_set(settings)
     finally:
         kube_config.logger.removeHandler(failures)
     if failures.buffer:

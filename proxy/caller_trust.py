@@ -13,6 +13,7 @@ from berth.kube.client import ApiError, Client
 from berth.kube.objects import Node, decode_node
 from berth.kube.watch import Watch
 from berth.link.credentials import CredentialsError, SecretName, Trust, trust_in
+from berth.tasks import happens_within
 from proxy.core.fleet import key_of_node
 
 # The proxy may read a Secret by its name, but not watch it.
@@ -52,8 +53,7 @@ class CallerTrust:
             while True:
                 self._changed.clear()
                 await self._read_all()
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._changed.wait(), _POLL_SECONDS)
+                await happens_within(self._changed, _POLL_SECONDS)
 
     def _node_changed(self, node: Node) -> None:
         meta = node.metadata

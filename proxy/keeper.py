@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from berth.api import kinds
@@ -18,6 +17,7 @@ from berth.kube.watch import Watch, start_watch
 from berth.leadership import Term
 from berth.link.credentials import SecretName
 from berth.link.v1 import link_pb2 as wire
+from berth.tasks import cancel_until_done, happens_within
 from proxy.core.fleet import CONNECTING, Target, key_of_node, virtual_node_name
 from proxy.core.node_labels import relabel
 from proxy.core.scheduler import ProxyScheduler, Settings
@@ -144,13 +144,12 @@ class Keeper:
             except ApiError as error:
                 log.warning("target %s: %s", target.key, error)
                 pause = _RETRY_SECONDS
-            with suppress(TimeoutError):
-                await asyncio.wait_for(kept.changed.wait(), max(pause, 0.01))
+            await happens_within(kept.changed, max(pause, 0.01))
         del self._kept[target.key]
         self._fleet.forget(target)
         squatters.cancel()
         if kept.dialer:
-            kept.dialer.cancel()
+            cancel_until_done([kept.dialer])
 
     def _squatters_of(self, target: Target) -> Watch[Pod]:
         fields = [f"spec.nodeName={virtual_node_name(target.key)}"]
@@ -174,7 +173,7 @@ class Keeper:
         if spec and kept.dialing != (spec.endpoint, spec.credentials_secret):
             kept.dialing = (spec.endpoint, spec.credentials_secret)
             if kept.dialer:
-                kept.dialer.cancel()
+                cancel_until_done([kept.dialer])
                 await asyncio.wait([kept.dialer])
             kept.dialer = self._tasks.create_task(self._keep_linked(kept, spec))
 

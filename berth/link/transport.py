@@ -3,10 +3,11 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import suppress
 from typing import Generic, TypeVar
 
 from google.protobuf.message import Message
+
+from berth.tasks import happens_within
 
 SERVICE = "berth.link.v1.LinkService"
 CONNECT = f"/{SERVICE}/Connect"
@@ -89,8 +90,7 @@ class Outbox(Generic[M]):
             await self._filled.wait()
             pause = min(_GATHER_AT_MOST, (self._pods_in_hand() - 2) * _GATHER_PER_POD)
             if pause > 0 and self._bytes < _BATCH_BYTES:
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._hurried.wait(), pause)
+                await happens_within(self._hurried, pause)
             self._hurried.clear()
             batch: list[M] = []
             rest = self._bytes - _BATCH_BYTES
@@ -107,10 +107,8 @@ class Outbox(Generic[M]):
         """Waits while much is unsent. Raises LimitError if the peer takes none of it."""
         while self._bytes > _BACKED_UP_BYTES:
             self._taken.clear()
-            try:
-                await asyncio.wait_for(self._taken.wait(), _STALLED_SECONDS)
-            except TimeoutError:
-                raise LimitError(_NOT_READING) from None
+            if not await happens_within(self._taken, _STALLED_SECONDS):
+                raise LimitError(_NOT_READING)
 
     async def guard(self) -> None:
         """Raises LimitError once a message has been dropped."""

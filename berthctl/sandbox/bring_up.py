@@ -130,7 +130,8 @@ async def _read_deployment(folder: Folder, name: str) -> None:
     async with connect("berthctl", folder.kubeconfig, daemon.cluster) as client:
         answers = False
         with suppress(TimeoutError):
-            answers = await asyncio.wait_for(_answers(client, "/readyz"), _API_PATIENCE)
+            async with asyncio.timeout(_API_PATIENCE):
+                answers = await _answers(client, "/readyz")
         if answers or name not in folder.names():
             await daemon.record(client)
 

@@ -42,7 +42,8 @@ async def install_chart(folder: Folder, cluster: Cluster) -> None:
         stderr=asyncio.subprocess.PIPE,
     )
     try:
-        _, errors = await asyncio.wait_for(helm.communicate(), _HELM_SECONDS)
+        async with asyncio.timeout(_HELM_SECONDS):
+            _, errors = await helm.communicate()
     finally:
         if helm.returncode is None:
             helm.kill()

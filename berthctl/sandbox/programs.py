@@ -54,7 +54,8 @@ async def ensure_programs(
             cache.mkdir(parents=True, exist_ok=True)
             with (cache / f"{name}.lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
-                await asyncio.wait_for(_install(_SETS[name], prefix), _INSTALL_SECONDS)
+                async with asyncio.timeout(_INSTALL_SECONDS):
+                    await _install(_SETS[name], prefix)
                 complete.touch()
         # rattler's exceptions share no base class.
         except Exception as error:

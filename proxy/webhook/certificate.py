@@ -7,7 +7,7 @@ import secrets
 import ssl
 from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from yarl import URL
@@ -18,6 +18,7 @@ from berth.kube.objects import Json, decode_object
 from berth.kube.retry import persistently
 from berth.kube.watch import Watch
 from berth.link.transport import CA_FILE, CERTIFICATE_FILE, KEY_FILE
+from berth.tasks import happens_within
 from proxy.webhook.renewal import renewed
 
 log = logging.getLogger(__name__)
@@ -56,8 +57,7 @@ class Certificate:
             while True:
                 self._changed.clear()
                 await persistently("keeping the webhook's certificate", ApiError)(self._reconcile)
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._changed.wait(), _CHECK_SECONDS)
+                await happens_within(self._changed, _CHECK_SECONDS)
 
     async def _reconcile(self) -> None:
         # In this order, so that a patch that names this version never carries an older bundle.
