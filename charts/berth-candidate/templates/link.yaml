@@ -20,23 +20,3 @@ subjects:
   - kind: ServiceAccount
     name: berth-candidate
     namespace: {{ .Release.Namespace | quote }}
----
-# A candidate that dials says how that goes.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: berth-candidate-link
-rules:
-  - apiGroups: [berth.dev]
-    resources: [clustersources/status]
-    verbs: [patch]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: berth-candidate-link
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: berth-candidate-link}
-subjects:
-  - kind: ServiceAccount
-    name: berth-candidate
-    namespace: {{ .Release.Namespace | quote }}
