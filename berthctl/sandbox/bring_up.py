@@ -186,17 +186,12 @@ class _BringUp:
     async def _start_berth(self) -> None:
         source = self.clients[SOURCE]
         await install.start_proxy(self.folder, source, self.plan.standbys)
-        links = [
-            await install.start_candidate(
-                self.folder, cluster, self.clients[name], self.plan.standbys
-            )
-            for name, cluster in self.clusters.items()
-            if name != SOURCE
-        ]
+        for name, cluster in self.clusters.items():
+            if name != SOURCE:
+                client = self.clients[name]
+                await install.start_candidate(self.folder, cluster, client, self.plan.standbys)
         for name in self.folder.names():
             await _until_at_work(self.folder, name)
-        for objects in zip(*links, strict=True):
-            await create_all(source, objects)
 
         async def linked() -> bool:
             targets = (await source.call(Request("GET", kinds.CLUSTER_TARGET.path())))["items"]

@@ -1,24 +1,21 @@
 """Installs Berth in a sandbox's clusters, from the charts, and links them."""
 
 import asyncio
-from collections.abc import Iterable
 from pathlib import Path
 
 from berth.api import names
 from berth.errors import UserError
 from berth.kube.calls import patch, resource_path
 from berth.kube.client import Client
-from berth.kube.objects import Json
-from berth.link.transport import TLS_FILES
-from berth.pki import Authority
-from berthctl.objects import create_all
+from berthctl.cluster import open_cluster
+from berthctl.link.linking import establish
+from berthctl.link.wishes import Wish
 from berthctl.sandbox.control_plane import LOOPBACK, PYTHON, SOURCE, Cluster, free_port
 from berthctl.sandbox.daemons import STANDBY, Daemon
 from berthctl.sandbox.processes import Folder
 
 NAMESPACE = "berth-system"
 CHARTS = Path(__file__).parent.parent / "charts"
-_LINK_SECRET = "berth-candidate-sandbox"
 _HELM_SECONDS = 120
 
 
@@ -31,7 +28,6 @@ async def install_chart(folder: Folder, cluster: Cluster) -> None:
         values["webhook.url"] = f"https://{_replicas(folder, SOURCE, False)[0].address('webhook')}"
     else:
         chart = "berth-candidate"
-        values["tlsSecret"] = _LINK_SECRET
     helm = await asyncio.create_subprocess_exec(
         folder.programs / "helm",
         *("install", chart, CHARTS.resolve() / chart, "--namespace", NAMESPACE),
@@ -58,13 +54,8 @@ async def start_proxy(folder: Folder, client: Client, standby: bool) -> None:
     await _start(_replicas(folder, SOURCE, standby), client)
 
 
-async def start_candidate(
-    folder: Folder, target: Cluster, client: Client, standby: bool
-) -> list[Json]:
-    """Returns the objects that link the source to this target."""
-    authority = Authority.create(f"{target.name} link")
-    tls = _secret(_LINK_SECRET, authority.issue(target.name, hosts=[LOOPBACK]))
-    await create_all(client, [tls, _resource("ClusterSource", SOURCE, {"namespaces": ["*"]})])
+async def start_candidate(folder: Folder, target: Cluster, client: Client, standby: bool) -> None:
+    """Also links the source to it."""
     replicas = _replicas(folder, target.name, standby)
     await _start(replicas, client)
     endpoint = replicas[0].address("link")
@@ -74,9 +65,11 @@ async def start_candidate(
         command = [*PYTHON, "berthctl.sandbox.service", str(port), *backends]
         folder.launch(target.name.replace("target", "service"), command, port=port)
         endpoint = f"{LOOPBACK}:{port}"
-    spec = {"endpoint": endpoint, "credentialsSecret": target.name}
-    credentials = _secret(target.name, authority.issue(SOURCE, client=True))
-    return [credentials, _resource("ClusterTarget", target.name, spec)]
+    async with (
+        open_cluster(folder.kubeconfig, SOURCE) as sender,
+        open_cluster(folder.kubeconfig, target.name) as taker,
+    ):
+        await establish(sender, taker, Wish(grants=("*",), endpoint=endpoint), lambda line: None)
 
 
 def _replicas(folder: Folder, cluster: str, standby: bool) -> list[Daemon]:
@@ -89,17 +82,3 @@ async def _start(replicas: list[Daemon], client: Client) -> None:
     for replica in replicas:
         await replica.record(client, behind_services=False)
         replica.folder.start(replica.name)
-
-
-def _secret(name: str, credentials: Iterable[bytes]) -> Json:
-    return {
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "metadata": {"name": name, "namespace": NAMESPACE},
-        "type": "kubernetes.io/tls",
-        "stringData": {key: pem.decode() for key, pem in zip(TLS_FILES, credentials, strict=True)},
-    }
-
-
-def _resource(kind: str, name: str, spec: Json) -> Json:
-    return {"apiVersion": names.API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}

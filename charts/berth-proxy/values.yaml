@@ -22,6 +22,16 @@ extraArgs: []
 extraVolumes: []
 extraVolumeMounts: []
 
+# For `berthctl link --dials-in`. For candidates in other clusters, use LoadBalancer or NodePort.
+service:
+  type: ClusterIP
+  annotations: {}
+  loadBalancerClass: ""
+  loadBalancerSourceRanges: []
+  nodePort: 0 # any, if 0
+# A Secret with ca.crt, tls.crt and tls.key, if you bring the link's certificate yourself.
+tlsSecret: ""
+
 webhook:
   # Where API servers reach the election webhook, such as https://HOST:PORT, if not by its Service.
   url: ""

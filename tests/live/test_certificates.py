@@ -90,7 +90,8 @@ def served(address, files, folder: Path):
 @pytest.mark.parametrize("dialer", DIALERS)
 def test_certificates_renew_while_pods_are_placed(box, dialer, tmp_path):
     run(box, "link", *box.ways[dialer], "--validity=12s")
-    streams, history = logged(box, CANDIDATES, "source 'source' connected"), box.targets[0].history()
+    streams = logged(box, CANDIDATES, "source 'source' connected")
+    history = box.targets[0].history()
     listeners = CANDIDATES if dialer == "proxy" else PROXIES
     serials = {name: set() for name in ("dialer", *listeners)}
     pods, until = [], time.monotonic() + 36
@@ -101,7 +102,9 @@ def test_certificates_renew_while_pods_are_placed(box, dialer, tmp_path):
         files = dialer_files(box, dialer)
         serials["dialer"].add(files["tls.key"])
         for name in listeners:
-            serials[name].add(served(Daemon.named(box.folder, name).address("link"), files, tmp_path))
+            serials[name].add(
+                served(Daemon.named(box.folder, name).address("link"), files, tmp_path)
+            )
         time.sleep(0.2)
     print(f"{len(pods)} pods, certificates:", {name: len(seen) for name, seen in serials.items()})
     assert all(len(seen) >= 4 for seen in serials.values())

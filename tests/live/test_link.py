@@ -114,7 +114,10 @@ def test_each_mistake_gives_one_line(sandbox, own, tmp_path):
         "context target-2: the chart berth-proxy is not installed": ["--source=target-2"],
         "context source: there is no namespace nope": ["-n", "nope"],
         'cannot get resource "clusterrolebindings"': [f"--kubeconfig={weak}"],
-        "the certificate expired on": [f"--ca-cert={tmp_path}/ca.crt", f"--ca-key={tmp_path}/ca.key"],
+        "the certificate expired on": [
+            f"--ca-cert={tmp_path}/ca.crt",
+            f"--ca-key={tmp_path}/ca.key",
+        ],
         "not Ready after 2s: no link to 127.0.0.1:1: UNAVAILABLE": [*own, *closed],
         "does not dial in; unlink it first": [*own, "--dials-in"],
     }
@@ -144,7 +147,9 @@ def test_a_caller_serves_only_the_target_whose_own_ca_signed_for_it(sandbox, own
         target.patch(grant, {"spec": {"dial": {"endpoint": f"{way}:{port}"}}})
 
     # A ClusterTarget that dials in too, whose Secret has the same name and another CA.
-    theirs = resource("v1", "Secret", "own", data=encode({"ca.crt": pki.Authority.create("x").certificate}))
+    theirs = resource(
+        "v1", "Secret", "own", data=encode({"ca.crt": pki.Authority.create("x").certificate})
+    )
     theirs["metadata"]["namespace"] = "berth-system"
     spec = {"dialsIn": True, "credentialsSecret": "own"}
     stored = f"{OWN_SECRETS}/{names.PROXY_LINK}"

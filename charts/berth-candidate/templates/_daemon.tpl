@@ -63,6 +63,10 @@ resources: {{- toYaml .Values.resources | nindent 2 }}
 
 {{- define "berth.args" -}}
 - --config=/etc/berth/config/config.yaml
+- --listen=[::]:7443
+{{- if .Values.tlsSecret }}
+- --tls-dir=/etc/berth/tls
+{{- end }}
 - --http-listen=:8080
 - --log-format={{ .Values.logFormat }}
 {{- with .Values.extraArgs }}
@@ -89,6 +93,9 @@ readinessProbe:
 {{- define "berth.mounts" -}}
 - {name: config, mountPath: /etc/berth/config, readOnly: true}
 - {name: tmp, mountPath: /tmp}
+{{- if .Values.tlsSecret }}
+- {name: tls, mountPath: /etc/berth/tls, readOnly: true}
+{{- end }}
 {{- with .Values.extraVolumeMounts }}
 {{ toYaml . }}
 {{- end }}
@@ -99,6 +106,10 @@ readinessProbe:
   configMap: {name: {{ .Chart.Name }}}
 - name: tmp
   emptyDir: {medium: Memory, sizeLimit: 16Mi}
+{{- with .Values.tlsSecret }}
+- name: tls
+  secret: {secretName: {{ quote . }}}
+{{- end }}
 {{- with .Values.extraVolumes }}
 {{ toYaml . }}
 {{- end }}
@@ -226,4 +237,34 @@ spec:
       {{- end }}
     {{- end }}
   egress: {{- toYaml $.Values.networkPolicy.egress | nindent 4 }}
+{{- end -}}
+
+{{- /* No session affinity: the other side redials until it reaches the leader. */ -}}
+{{- define "berth.linkService" -}}
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ .Chart.Name }}
+  {{- include "berth.metadata" . | nindent 2 }}
+  {{- with .Values.service.annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  selector: {{- include "berth.selector" . | nindent 4 }}
+  {{- with .Values.service }}
+  type: {{ .type }}
+  {{- with .loadBalancerClass }}
+  loadBalancerClass: {{ quote . }}
+  {{- end }}
+  {{- with .loadBalancerSourceRanges }}
+  loadBalancerSourceRanges: {{- toYaml . | nindent 4 }}
+  {{- end }}
+  ports:
+    - name: link
+      port: 7443
+      targetPort: link
+      {{- with .nodePort }}
+      nodePort: {{ int . }}
+      {{- end }}
+  {{- end }}
 {{- end -}}

@@ -2,29 +2,15 @@
       containers:
         - name: candidate
           command: [berth-candidate]
-          args:
-            - --listen=[::]:7443
-            {{- if .Values.tlsSecret }}
-            - --tls-dir=/etc/berth/tls
-            {{- end }}
-            {{- include "berth.args" . | nindent 12 }}
+          args: {{- include "berth.args" . | nindent 12 }}
           ports:
             - {name: http, containerPort: 8080}
             - {name: link, containerPort: 7443}
           env: {{- include "berth.env" . | nindent 12 }}
-          volumeMounts:
-            {{- if .Values.tlsSecret }}
-            - {name: tls, mountPath: /etc/berth/tls, readOnly: true}
-            {{- end }}
-            {{- include "berth.mounts" . | nindent 12 }}
+          volumeMounts: {{- include "berth.mounts" . | nindent 12 }}
           {{- include "berth.container" . | nindent 10 }}
           {{- include "berth.probes" . | nindent 10 }}
-      volumes:
-        {{- with .Values.tlsSecret }}
-        - name: tls
-          secret: {secretName: {{ quote . }}}
-        {{- end }}
-        {{- include "berth.volumes" . | nindent 8 }}
+      volumes: {{- include "berth.volumes" . | nindent 8 }}
 ---
 {{ include "berth.companions" . }}
 {{- with .Values.networkPolicy }}

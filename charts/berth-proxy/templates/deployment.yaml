@@ -8,6 +8,7 @@
           ports:
             - {name: http, containerPort: 8080}
             - {name: webhook, containerPort: 9443}
+            - {name: link, containerPort: 7443}
           env: {{- include "berth.env" . | nindent 12 }}
           volumeMounts: {{- include "berth.mounts" . | nindent 12 }}
           {{- include "berth.container" . | nindent 10 }}
