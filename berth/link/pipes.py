@@ -30,6 +30,8 @@ class Method(Generic[In, Out]):
 
 CONNECT = Method("Connect", wire.ProxyBatch, wire.CandidateBatch)
 DIAL_IN = Method("DialIn", wire.CandidateBatch, wire.ProxyBatch)
+TUNNEL = Method("Tunnel", wire.TunnelFrame, wire.TunnelFrame)
+TUNNEL_IN = Method("TunnelIn", wire.TunnelFrame, wire.TunnelFrame)
 RENEW = Method("Renew", wire.RenewRequest, wire.RenewResponse)
 
 

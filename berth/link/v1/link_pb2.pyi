@@ -76,7 +76,7 @@ class CandidateBatch(_message.Message):
     def __init__(self, messages: _Optional[_Iterable[_Union[CandidateMessage, _Mapping]]] = ...) -> None: ...
 
 class ProxyMessage(_message.Message):
-    __slots__ = ("hello", "offer", "release", "commit", "inquiry", "settle", "deletion", "forget_template", "withdrawal")
+    __slots__ = ("hello", "offer", "release", "commit", "inquiry", "settle", "deletion", "forget_template", "withdrawal", "summons")
     HELLO_FIELD_NUMBER: _ClassVar[int]
     OFFER_FIELD_NUMBER: _ClassVar[int]
     RELEASE_FIELD_NUMBER: _ClassVar[int]
@@ -86,6 +86,7 @@ class ProxyMessage(_message.Message):
     DELETION_FIELD_NUMBER: _ClassVar[int]
     FORGET_TEMPLATE_FIELD_NUMBER: _ClassVar[int]
     WITHDRAWAL_FIELD_NUMBER: _ClassVar[int]
+    SUMMONS_FIELD_NUMBER: _ClassVar[int]
     hello: Hello
     offer: Offer
     release: Attempt
@@ -95,7 +96,8 @@ class ProxyMessage(_message.Message):
     deletion: Deletion
     forget_template: int
     withdrawal: Attempt
-    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., release: _Optional[_Union[Attempt, _Mapping]] = ..., commit: _Optional[_Union[Attempt, _Mapping]] = ..., inquiry: _Optional[_Union[Inquiry, _Mapping]] = ..., settle: _Optional[_Union[Attempt, _Mapping]] = ..., deletion: _Optional[_Union[Deletion, _Mapping]] = ..., forget_template: _Optional[int] = ..., withdrawal: _Optional[_Union[Attempt, _Mapping]] = ...) -> None: ...
+    summons: bytes
+    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., release: _Optional[_Union[Attempt, _Mapping]] = ..., commit: _Optional[_Union[Attempt, _Mapping]] = ..., inquiry: _Optional[_Union[Inquiry, _Mapping]] = ..., settle: _Optional[_Union[Attempt, _Mapping]] = ..., deletion: _Optional[_Union[Deletion, _Mapping]] = ..., forget_template: _Optional[int] = ..., withdrawal: _Optional[_Union[Attempt, _Mapping]] = ..., summons: _Optional[bytes] = ...) -> None: ...
 
 class CandidateMessage(_message.Message):
     __slots__ = ("welcome", "inventory_end", "answer", "room", "report", "capacity", "farewell")
@@ -130,14 +132,16 @@ class Hello(_message.Message):
     def __init__(self, protocol_version: _Optional[int] = ..., cluster_name: _Optional[str] = ..., cluster_uid: _Optional[str] = ..., target: _Optional[str] = ..., epoch: _Optional[int] = ...) -> None: ...
 
 class Welcome(_message.Message):
-    __slots__ = ("cluster_name", "ledger", "session")
+    __slots__ = ("cluster_name", "ledger", "session", "tunnels")
     CLUSTER_NAME_FIELD_NUMBER: _ClassVar[int]
     LEDGER_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
+    TUNNELS_FIELD_NUMBER: _ClassVar[int]
     cluster_name: str
     ledger: str
     session: str
-    def __init__(self, cluster_name: _Optional[str] = ..., ledger: _Optional[str] = ..., session: _Optional[str] = ...) -> None: ...
+    tunnels: bool
+    def __init__(self, cluster_name: _Optional[str] = ..., ledger: _Optional[str] = ..., session: _Optional[str] = ..., tunnels: _Optional[bool] = ...) -> None: ...
 
 class InventoryEnd(_message.Message):
     __slots__ = ()
@@ -305,3 +309,51 @@ class Capacity(_message.Message):
     allocatable: _containers.ScalarMap[str, float]
     free: _containers.ScalarMap[str, float]
     def __init__(self, nodes: _Optional[int] = ..., allocatable: _Optional[_Mapping[str, float]] = ..., free: _Optional[_Mapping[str, float]] = ...) -> None: ...
+
+class TunnelFrame(_message.Message):
+    __slots__ = ("ticket", "request", "response", "data", "end")
+    TICKET_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_FIELD_NUMBER: _ClassVar[int]
+    RESPONSE_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    ticket: bytes
+    request: TunnelRequest
+    response: TunnelResponse
+    data: bytes
+    end: bool
+    def __init__(self, ticket: _Optional[bytes] = ..., request: _Optional[_Union[TunnelRequest, _Mapping]] = ..., response: _Optional[_Union[TunnelResponse, _Mapping]] = ..., data: _Optional[bytes] = ..., end: _Optional[bool] = ...) -> None: ...
+
+class TunnelRequest(_message.Message):
+    __slots__ = ("session", "attempt", "subresource", "parameters", "upgrade", "protocols")
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    SUBRESOURCE_FIELD_NUMBER: _ClassVar[int]
+    PARAMETERS_FIELD_NUMBER: _ClassVar[int]
+    UPGRADE_FIELD_NUMBER: _ClassVar[int]
+    PROTOCOLS_FIELD_NUMBER: _ClassVar[int]
+    session: str
+    attempt: Attempt
+    subresource: str
+    parameters: _containers.RepeatedCompositeFieldContainer[TunnelParameter]
+    upgrade: str
+    protocols: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, session: _Optional[str] = ..., attempt: _Optional[_Union[Attempt, _Mapping]] = ..., subresource: _Optional[str] = ..., parameters: _Optional[_Iterable[_Union[TunnelParameter, _Mapping]]] = ..., upgrade: _Optional[str] = ..., protocols: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class TunnelParameter(_message.Message):
+    __slots__ = ("name", "value")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    value: bytes
+    def __init__(self, name: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
+
+class TunnelResponse(_message.Message):
+    __slots__ = ("status", "reason", "protocol")
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    PROTOCOL_FIELD_NUMBER: _ClassVar[int]
+    status: int
+    reason: str
+    protocol: str
+    def __init__(self, status: _Optional[int] = ..., reason: _Optional[str] = ..., protocol: _Optional[str] = ...) -> None: ...
