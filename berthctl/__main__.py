@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from berth.errors import UserError, plain_errors
+from berthctl.inspection.commands import doctor, explain, status
 from berthctl.link.commands import link, unlink
 
 app = typer.Typer(
@@ -20,6 +21,9 @@ sandbox = typer.Typer(
 app.add_typer(sandbox, name="sandbox")
 app.command()(link)
 app.command()(unlink)
+app.command()(status)
+app.command()(explain)
+app.command()(doctor)
 
 Dir = Annotated[Path, typer.Option("--dir", help="The sandbox's folder.", show_default=False)]
 

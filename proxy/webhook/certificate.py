@@ -29,7 +29,7 @@ CONFIGURATION = "zzzzzzzz-berth-proxy"
 SECRET = "berth-proxy-webhook"
 
 _ADMISSION = "admissionregistration.k8s.io/v1"
-_CONFIGURATIONS = resource_path("mutatingwebhookconfigurations", group_version=_ADMISSION)
+CONFIGURATIONS = resource_path("mutatingwebhookconfigurations", group_version=_ADMISSION)
 _CHECK_SECONDS = 600
 
 
@@ -50,7 +50,7 @@ class Certificate:
             self._changed.set()
 
         async with asyncio.TaskGroup() as tasks:
-            for path, name in ((_CONFIGURATIONS, CONFIGURATION), (self._secrets, SECRET)):
+            for path, name in ((CONFIGURATIONS, CONFIGURATION), (self._secrets, SECRET)):
                 one = {"fieldSelector": f"metadata.name={name}"}
                 watch = Watch(self._client, path, decode_object, changed, changed, selectors=one)
                 tasks.create_task(watch.run())
@@ -61,9 +61,7 @@ class Certificate:
 
     async def _reconcile(self) -> None:
         # In this order, so that a patch that names this version never carries an older bundle.
-        configuration = await self._client.call(
-            Request("GET", f"{_CONFIGURATIONS}/{CONFIGURATION}")
-        )
+        configuration = await self._client.call(Request("GET", f"{CONFIGURATIONS}/{CONFIGURATION}"))
         secret = await self._read_secret()
         stored = {key: b64decode(text) for key, text in (secret.get("data") or {}).items()}
         # A deleted Secret is put back as it was, since API servers trust that.
@@ -148,7 +146,7 @@ def _bundle_write(configuration: Json, bundle: bytes) -> Request:
             {"name": h["name"], "clientConfig": endpoint} for h in configuration["webhooks"]
         ],
     }
-    return patch(f"{_CONFIGURATIONS}/{CONFIGURATION}", change, STRATEGIC_PATCH)
+    return patch(f"{CONFIGURATIONS}/{CONFIGURATION}", change, STRATEGIC_PATCH)
 
 
 @contextmanager

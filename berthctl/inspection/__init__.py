@@ -1,0 +1,1 @@
+"""`berthctl status`, `explain` and `doctor`. They change nothing in any cluster."""
