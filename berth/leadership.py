@@ -60,6 +60,7 @@ class Leadership:
         self.problem = "it is starting"
         # Why it could not even compete, at its last try.
         self.fault = self.problem
+        self.name = name
         self._client = client
         self._lock = LeaseLock(client, name, namespace, identity, f"{pod}_" if pod else None)
         # This class runs the library's steps itself, so that the work has an owner.

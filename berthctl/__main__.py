@@ -13,6 +13,8 @@ from berthctl.link.commands import link, unlink
 app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
+    # Importing rich would double the time of --help.
+    rich_markup_mode=None,
     help="Link, inspect, try and measure Berth.",
 )
 sandbox = typer.Typer(

@@ -13,6 +13,7 @@ from berth.kube.watch import Watch
 from berth.link import credentials
 from berth.link.credentials import CredentialsError, Files, SecretName, Trust
 from berth.link.transport import CERTIFICATE_FILE, TLS_FILES
+from berth.observability.certificates import show_expiry
 
 log = logging.getLogger(__name__)
 
@@ -88,5 +89,6 @@ class Identity:
         else:
             own, self.self_issued = credentials.credentials_in(self._origin, files), False
         self.trust, self.own = trust, own
+        show_expiry(self._origin, own.certificate)
         until = pki.expiry(own.certificate)
         log.info("serving a certificate from %s, valid until %s", self._origin, until)

@@ -14,6 +14,7 @@ from berth.link import transport
 from berth.link.credentials import CredentialsError, SecretName, credentials_in, encode, renews
 from berth.link.pipes import RENEW
 from berth.link.v1 import link_pb2 as wire
+from berth.observability.certificates import hide_expiry, show_expiry
 
 log = logging.getLogger(__name__)
 
@@ -24,15 +25,19 @@ _PAUSE_SECONDS = 2.0
 
 
 async def keep_renewed(client: Client, name: SecretName, channel: grpc.aio.Channel) -> None:
-    while True:
-        retrying = persistently(f"renewing {name}", CredentialsError)
-        wait: float = await retrying(_renew_if_due, client, name, channel)
-        await asyncio.sleep(min(max(wait, _PAUSE_SECONDS), _REREAD_SECONDS))
+    try:
+        while True:
+            retrying = persistently(f"renewing {name}", CredentialsError)
+            wait: float = await retrying(_renew_if_due, client, name, channel)
+            await asyncio.sleep(min(max(wait, _PAUSE_SECONDS), _REREAD_SECONDS))
+    finally:
+        hide_expiry(name)
 
 
 async def _renew_if_due(client: Client, name: SecretName, channel: grpc.aio.Channel) -> float:
     """Returns the seconds until it is next worth a look."""
     secret = await name.read(client)
+    show_expiry(name, secret.data.get(transport.CERTIFICATE_FILE, b""))
     if not renews(secret.metadata.annotations):
         return _REREAD_SECONDS
     try:

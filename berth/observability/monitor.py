@@ -8,11 +8,12 @@ from contextlib import asynccontextmanager
 import prometheus_client
 from aiohttp import web
 from prometheus_client.aiohttp import make_aiohttp_handler
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from berth.leadership import Leadership, Term
 from berth.listening import Address
+from berth.observability.gauges import gauge
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +33,8 @@ class Monitor(Collector):
         term.on_end.append(self._term_ended)
 
     def collect(self) -> Iterator[Metric]:
-        yield GaugeMetricFamily(
-            "berth_leader", "1 if this replica leads and is at work.", int(bool(self._gauges))
-        )
+        leads = [([self._leadership.name], bool(self._gauges))]
+        yield gauge("berth_leader", "1 if this replica leads and is at work.", ["name"], leads)
         if self._gauges:
             yield from self._gauges()
 

@@ -9,13 +9,14 @@ from berthctl.cluster import Cluster
 from berthctl.inspection import installation_checks, link_checks, reading
 from berthctl.inspection.findings import Finding
 from berthctl.inspection.webhook_check import check_webhook
+from berthctl.link.installation import home_of
 
 
 async def examine(cluster: Cluster, namespace: str) -> list[Finding]:
     await reading.check_namespace_exists(cluster, reading.checked_namespace(namespace))
     served, findings = await reading.served_charts(cluster), []
     for chart in reading.PEER_KINDS:
-        home = await reading.home_of(cluster, chart)
+        home = await home_of(cluster, chart)
         peers = await _peers(cluster, chart, namespace) if chart in served else []
         if home:
             findings += await _examine_chart(cluster, chart, home, namespace, peers)
@@ -58,7 +59,7 @@ async def _examine_chart(
     for _, peer in peers:
         await run("certificates", link_checks.check_peer_secret(cluster, peer, home))
     dialed = any(p.spec.get("dialsIn") if is_proxy else "dial" not in p.spec for _, p in peers)
-    await run("certificates", link_checks.check_own_secret(cluster, chart, home, dialed))
+    await run("certificates", link_checks.check_own_secret(cluster, chart, dialed))
     if is_proxy:
         await run("virtual nodes", link_checks.check_cordons(cluster))
         await run("election webhook", check_webhook(cluster, home, namespace))

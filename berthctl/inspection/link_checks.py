@@ -6,16 +6,17 @@ from datetime import UTC, datetime, timedelta
 
 from berth import pki
 from berth.api import kinds, names
+from berth.errors import UserError
 from berth.kube.calls import Request, resource_path
 from berth.kube.client import ApiError
 from berth.kube.objects import Object
 from berth.link import credentials
 from berth.link.credentials import CredentialsError, Secret, SecretName
-from berth.link.renewal import renews
 from berth.link.transport import CA_FILE, CERTIFICATE_FILE
 from berthctl.cluster import Cluster
 from berthctl.inspection import reading
 from berthctl.inspection.findings import Finding
+from berthctl.link.installation import find_installation
 from proxy.core.fleet import virtual_node_name
 
 _NOTICE = timedelta(days=30)
@@ -45,7 +46,8 @@ def judge_peer(kind: kinds.Kind, peer: Object) -> Finding:
         fix = "if it is not new, the daemon has not read it or may not write it; see its log"
         return Finding("broken", subject, "it has no status", fix)
     if ready["status"] != "True":
-        said = f"{ready['reason']} {ready['message']}"
+        # Less the endpoint, whose name may hold any word.
+        said = re.sub(r"(?<=no link to) \S+", "", f"{ready['reason']} {ready['message']}")
         fix = next(fix for pattern, fix in _FIXES.items() if re.search(pattern, said))
         named = (
             f"{kind.plural}.{names.GROUP}/{meta.name}" + f" -n {meta.namespace}" * kind.namespaced
@@ -72,15 +74,15 @@ async def check_peer_secret(cluster: Cluster, peer: Object, home: str) -> list[F
     return await _check(cluster, SecretName(peer.metadata.namespace or home, name), listens, True)
 
 
-async def check_own_secret(cluster: Cluster, chart: str, home: str, needed: bool) -> list[Finding]:
+async def check_own_secret(cluster: Cluster, chart: str, needed: bool) -> list[Finding]:
     """The one with which the daemon listens."""
-    path = resource_path("deployments", home, chart, group_version="apps/v1")
-    if not (deployment := await cluster.find(path)):
-        return []
-    volumes = deployment["spec"]["template"]["spec"].get("volumes", ())
-    mounted = next((v.get("secret", {}) for v in volumes if v["name"] == "tls"), {})
-    name = SecretName(home, mounted.get("secretName") or f"{chart}-link")
-    return await _check(cluster, name, True, needed)
+    try:
+        installed = await find_installation(cluster, chart)
+    except ApiError:
+        raise
+    except UserError as error:
+        return [Finding("unchecked", f"certificate of {chart}", str(error))]
+    return await _check(cluster, installed.own_secret, True, needed)
 
 
 async def _check(cluster: Cluster, name: SecretName, listens: bool, needed: bool) -> list[Finding]:
@@ -94,7 +96,7 @@ async def _check(cluster: Cluster, name: SecretName, listens: bool, needed: bool
 
 
 def judge_secret(name: SecretName, secret: Secret, listens: bool, now: datetime) -> Finding:
-    files, renewing = secret.data, renews(secret)
+    files, renewing = secret.data, credentials.renews(secret.metadata.annotations)
     # A listener with a CA's key issues its own certificate.
     has_own = not listens or bool(files.get(CERTIFICATE_FILE))
     check: Callable[..., object] = credentials.credentials_in if has_own else credentials.trust_in

@@ -18,7 +18,6 @@ from berthctl.cluster import Cluster
 from proxy.core.fleet import key_of_node
 from proxy.core.pods import SourcePod
 
-RBAC = "rbac.authorization.k8s.io/v1"
 # By chart: its cluster-wide kind, and its namespaced one.
 PEER_KINDS = {
     names.PROXY_SCHEDULER: (kinds.CLUSTER_TARGET, kinds.TARGET),
@@ -82,14 +81,6 @@ def target_of(pod: SourcePod) -> str:
     if pod.choice:
         return pod.choice.target
     return key_of_node(pod.view.spec.node_name) or ""
-
-
-async def home_of(cluster: Cluster, chart: str) -> str:
-    """The chart's namespace, or nothing if it is not installed."""
-    binding = await cluster.find(
-        resource_path("clusterrolebindings", "", chart, group_version=RBAC)
-    )
-    return str(((binding or {}).get("subjects") or [{}])[0].get("namespace", ""))
 
 
 async def leader_of(cluster: Cluster, chart: str, home: str) -> str:

@@ -13,6 +13,7 @@ from berth.observability.logs import printable
 from berthctl.cluster import Cluster
 from berthctl.inspection import reading
 from berthctl.inspection.text import fields, paragraphs, table
+from berthctl.link.installation import home_of
 
 _LISTED_WAITING = 5
 
@@ -58,7 +59,7 @@ async def read_status(cluster: Cluster, namespace: str) -> Status:
         status.leaders[chart] = None
         try:
             peers[:0] = [(wide.name, each) for each in await reading.read_all(cluster, wide, "")]
-            if not (home := await reading.home_of(cluster, chart)) and not peers:
+            if not (home := await home_of(cluster, chart)) and not peers:
                 # Helm leaves the CRDs behind.
                 del status.leaders[chart]
                 continue

@@ -1,4 +1,4 @@
-"""Output in kubectl's manner. Most of it was written by others, so control codes are spelled out."""
+"""Output in kubectl's manner. Others wrote most of it, so control codes are spelled out."""
 
 from collections.abc import Iterable, Sequence
 

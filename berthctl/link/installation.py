@@ -32,13 +32,18 @@ class Installation:
         return SecretName(self.namespace, self.mounted or f"{self.chart}-link")
 
 
-async def find_installation(cluster: Cluster, chart: str) -> Installation:
+async def home_of(cluster: Cluster, chart: str) -> str:
+    """The chart's namespace, or nothing if it is not installed."""
     # Anyone may name a Deployment so, but only an admin makes this binding.
     binding = await cluster.find(
         resource_path("clusterrolebindings", "", chart, group_version=RBAC)
     )
-    namespace = ((binding or {}).get("subjects") or [{}])[0].get("namespace")
-    path = resource_path("deployments", namespace or "", chart, group_version="apps/v1")
+    return str(((binding or {}).get("subjects") or [{}])[0].get("namespace", ""))
+
+
+async def find_installation(cluster: Cluster, chart: str) -> Installation:
+    namespace = await home_of(cluster, chart)
+    path = resource_path("deployments", namespace, chart, group_version="apps/v1")
     if not namespace or not (deployment := await cluster.find(path)):
         raise UserError(f"context {cluster.context}: the chart {chart} is not installed")
     pod = deployment["spec"]["template"]["spec"]

@@ -54,6 +54,14 @@ serviceMonitor:
   enabled: false
   interval: 30s
   labels: {}
+# The alerts in files/alerts.yaml. It needs those CRDs too.
+prometheusRule:
+  enabled: false
+  labels: {}
+# files/dashboard.json, in a ConfigMap that Grafana's sidecar finds by these labels.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
 
 networkPolicy:
   enabled: false
