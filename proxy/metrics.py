@@ -1,10 +1,12 @@
 """The proxy's metrics. Counters belong to the process, and gauges to the leader's core."""
 
+from collections import Counter as Tally
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import get_args
 
 from prometheus_client import Counter, Histogram
-from prometheus_client.core import Metric
+from prometheus_client.core import CounterMetricFamily, Metric
 
 from berth.observability.gauges import gauge
 from proxy.core.observer import AnswerResult, AttemptResult, Observer
@@ -32,12 +34,7 @@ class Metrics(Observer):
             "From queueing a pod to binding it, over all its attempts.",
             buckets=[0.01 * 2**n for n in range(20)],
         )
-        self._answers = Counter(
-            "berth_proxy_target_answers_total",
-            "Answers to offers. A timeout is the end of the filter wait, and may be answered late.",
-            ["target", "result"],
-        )
-        self._targets: set[str] = set()
+        self._answers: dict[str, Tally[str]] = defaultdict(Tally)
         # A series that began at 1 would hide its first event from rate().
         for result in get_args(AttemptResult):
             self._attempt_seconds.labels(result)
@@ -49,14 +46,13 @@ class Metrics(Observer):
         self._attempt_seconds.labels(result).observe(seconds)
 
     def answered(self, target: str, result: AnswerResult) -> None:
-        self._targets.add(target)
-        self._answers.labels(target, result).inc()
+        self._answers[target][result] += 1
 
     def placed(self, seconds: float) -> None:
         self._pod_seconds.observe(seconds)
 
     def gauges(self, core: ProxyScheduler) -> Iterator[Metric]:
-        self._keep_only(set(core.fleet.by_key))
+        yield self._answers_of(core.fleet.by_key)
         targets = core.fleet.targets
         yield gauge(
             "berth_proxy_pending_pods",
@@ -95,10 +91,15 @@ class Metrics(Observer):
                 ),
             )
 
-    def _keep_only(self, targets: set[str]) -> None:
-        for result in get_args(AnswerResult):
-            for target in self._targets | targets:
-                self._answers.labels(target, result)
-            for target in self._targets - targets:
-                self._answers.remove(target, result)
-        self._targets = targets
+    def _answers_of(self, targets: Iterable[str]) -> Metric:
+        """Forgets the targets that are gone."""
+        self._answers = defaultdict(Tally, {target: self._answers[target] for target in targets})
+        family = CounterMetricFamily(
+            "berth_proxy_target_answers_total",
+            "Answers to offers. A timeout is the end of the filter wait, and may be answered late.",
+            labels=["target", "result"],
+        )
+        for target, counts in self._answers.items():
+            for result in get_args(AnswerResult):
+                family.add_metric([target, result], counts[result])
+        return family

@@ -30,12 +30,15 @@ def _complete_pod(ctx: typer.Context, incomplete: str) -> list[str]:
 
     async def names() -> list[str]:
         given = ctx.params
-        async with connect(given.get("kubeconfig"), given.get("context")) as cluster:
+        async with (
+            asyncio.timeout(_COMPLETION_SECONDS),
+            connect(given.get("kubeconfig"), given.get("context")) as cluster,
+        ):
             pods = source_pods(cluster, given.get("namespace") or cluster.namespace)
             return [pod.metadata.name async for pod in pods]
 
     with suppress(UserError, TimeoutError):
-        found = asyncio.run(asyncio.wait_for(names(), _COMPLETION_SECONDS))
+        found = asyncio.run(names())
         return [name for name in found if name.startswith(incomplete)]
     return []
 

@@ -26,7 +26,7 @@ _SETS = {
         "etcd>=3.4.16",
     ]
     for version in KUBERNETES.values()
-} | {"buf": ["buf>=1.47"], "promtool": ["prometheus>=2.34"]}
+} | {"buf": ["buf>=1.47"], "prometheus": ["prometheus>=2.34"]}
 _INSTALL_SECONDS = 900
 
 

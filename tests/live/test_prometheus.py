@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 import subprocess
 
 import pytest
@@ -54,19 +55,16 @@ FAULTS = {
 }
 
 
-@pytest.fixture(scope="module")
-def programs():
-    return asyncio.run(ensure_programs(print, "promtool"))
-
-
-def promtool(programs, *arguments, stdin=None):
-    command = [programs / "promtool", *arguments]
+def promtool(*arguments, stdin=None):
+    if not shutil.which("promtool"):
+        pytest.skip("needs promtool on PATH; conda-forge has none, and Debian's prometheus does")
+    command = ["promtool", *arguments]
     result = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=120)
     assert result.returncode == 0, result.stdout + result.stderr
 
 
 @pytest.mark.parametrize("side", SIDES)
-def test_each_alert_fires_for_its_fault_alone(programs, side, tmp_path):
+def test_each_alert_fires_for_its_fault_alone(side, tmp_path):
     def case(alert, word="no series", values=""):
         series = [
             {"series": name.replace("SIDE", side), "values": values if word in name else usual}
@@ -83,8 +81,8 @@ def test_each_alert_fires_for_its_fault_alone(programs, side, tmp_path):
         cases.append(case(rule["alert"], *fault))
     file = tmp_path / "cases.json"
     file.write_text(json.dumps({"rule_files": [str(alerts_file(side))], "tests": cases}))
-    promtool(programs, "check", "rules", alerts_file(side))
-    promtool(programs, "test", "rules", file)
+    promtool("check", "rules", alerts_file(side))
+    promtool("test", "rules", file)
 
 
 @pytest.mark.parametrize("side", SIDES)
@@ -102,14 +100,20 @@ def test_the_chart_ships_both_only_if_asked(running_sandbox, side):
     assert json.loads(asked[dashboard]["data"][f"berth-{side}.json"])["panels"]
 
 
-def test_every_panel_has_data(programs, sandbox, tmp_path):
-    jobs = []
+@pytest.mark.parametrize("process", SIDES.values())
+def test_metrics_follow_the_conventions(running_sandbox, process):
+    served = fetch(http_address(running_sandbox, process), "/metrics").text
+    promtool("check", "metrics", stdin=served)
+
+
+def test_prometheus_loads_the_rules_and_fills_every_panel(sandbox, tmp_path):
+    programs, jobs = asyncio.run(ensure_programs(print, "prometheus")), []
     for side, process in SIDES.items():
         served = http_address(sandbox, process)
-        promtool(programs, "check", "metrics", stdin=fetch(served, "/metrics").text)
         jobs.append({"job_name": side, "static_configs": [{"targets": [served]}]})
     config, address = tmp_path / "prometheus.json", f"127.0.0.1:{free_port()}"
-    config.write_text(json.dumps({"global": {"scrape_interval": "1s"}, "scrape_configs": jobs}))
+    settings = {"global": {"scrape_interval": "1s"}, "scrape_configs": jobs}
+    config.write_text(json.dumps(settings | {"rule_files": [str(alerts_file(s)) for s in SIDES]}))
     sandbox.source.create(pod_json())
     flags = [f"--config.file={config}", f"--web.listen-address={address}"]
 
@@ -126,5 +130,9 @@ def test_every_panel_has_data(programs, sandbox, tmp_path):
                 for query in dashboard_queries(side):
                     filled = query.replace("$job", side).replace("$__rate_interval", "1m")
                     eventually(lambda filled=filled: has_data(filled))
+            groups = fetch(address, "/api/v1/rules").json()["data"]["groups"]
+            assert {g["name"]: len(g["rules"]) for g in groups} == {
+                f"berth-{side}": len(alert_rules(side)) for side in SIDES
+            }
         finally:
             prometheus.kill()

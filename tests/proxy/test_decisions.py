@@ -9,7 +9,7 @@ from berth.link.v1 import link_pb2 as wire
 from proxy.core import writes
 from proxy.core.decisions import MAX_TEXT, MAX_VERDICTS
 from tests.proxy.test_offering import CountingTarget, World
-from tests.support.builders import source_pod
+from tests.support.builders import node, source_pod
 
 
 class Recording(World):
@@ -39,7 +39,7 @@ def test_each_target_has_its_verdict(world):
     CountingTarget(world, "full", 0)
     CountingTarget(world, "silent", 1, delay=None)
     CountingTarget(world, "down", 1).target.link = None
-    CountingTarget(world, "other", 1).target.cordoned = True
+    world.fleet.set_node(CountingTarget(world, "other", 1).target, "", node(unschedulable=True))
     listed = "best,second,preempting,full,silent,down"
     world.submit("pod", annotations={names.TARGETS: listed, names.FILTER_WAIT: "7s"})
     world.clock.advance(1)
