@@ -154,3 +154,12 @@ async def start_watch(tasks: asyncio.TaskGroup, watch: Watch[T]) -> None:
     """Runs the watch in `tasks`, and returns once its first list is applied."""
     tasks.create_task(watch.run())
     await watch.synced.wait()
+
+
+async def list_all(
+    client: Client, path: str, decode: Callable[[msgspec.Raw], T], **selectors: str
+) -> list[T]:
+    """One list, page by page, or ApiError."""
+    items: list[T] = []
+    await Watch(client, path, decode, items.append, lambda *_: None, selectors=selectors)._list()
+    return items

@@ -19,6 +19,7 @@ from berth.kube.objects import Json
 from berthctl.sandbox.control_plane import LOOPBACK, PYTHON
 
 _TOKEN_SECONDS = 365 * 86400
+_TOKEN_MOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 _LISTENS = re.compile(r"--[a-z-]*listen")
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
 
@@ -50,11 +51,16 @@ class Container:
         """`addresses` has a HOST:PORT for each of the container's ports, by name."""
         shutil.rmtree(self.root, ignore_errors=True)
         self.root.mkdir(parents=True)
-        mounts = [await self._mount(mount) for mount in self.spec.get("volumeMounts", ())]
+        mounts = [
+            await self._mount(mount)
+            for mount in self.spec.get("volumeMounts", ())
+            if mount["mountPath"] != _TOKEN_MOUNT
+        ]
         environment: dict[str, str] = {}
         for variable in self.spec.get("env", ()):
             environment[variable["name"]] = await self._value(variable, environment)
-        words = [expand(word, environment) for word in self.spec["command"] + self.spec["args"]]
+        given = [*self.spec.get("command", ()), *self.spec.get("args", ())]
+        words = [expand(word, environment) for word in given]
         listeners = {number: addresses[name] for name, number in self.ports.items()}
         command = _program([localize(word, self.root, mounts, listeners) for word in words])
         return Launch(
@@ -156,4 +162,4 @@ def _program(words: list[str]) -> list[str]:
             return [*PYTHON, scripts[name].module.removesuffix(".__main__"), *rest]
         case ["python", "-m", module, *rest] if module.startswith(("proxy.", "candidate.")):
             return [*PYTHON, module, *rest]
-    raise UserError(f"{words[0]}: not one of Berth's programs")
+    raise UserError(f"the command {words[:3]} is not one of Berth's programs")

@@ -23,6 +23,7 @@ from berth.loop_clock import LoopClock
 from berth.settings.durations import parse_duration
 from berthctl.sandbox import pod_states
 from berthctl.sandbox.nodes import DEFAULT_ROOM, kubelet_labels, ready_status
+from berthctl.sandbox.own_pods import OwnPods
 
 log = logging.getLogger("berthctl.sandbox.kubelet")
 
@@ -213,6 +214,7 @@ async def _run(kubeconfig: Path, pods: bool, heartbeats: bool) -> None:
                 selectors={"fieldSelector": "spec.nodeName!="},
             )
             await start_watch(tasks, bound)
+            await OwnPods(client, tasks, kubeconfig).watch()
         log.info("simulating the kubelets")
 
 

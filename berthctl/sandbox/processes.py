@@ -89,11 +89,10 @@ class Folder:
         if running := self.process(name):
             raise UserError(f"{name} is still running, as process {running.pid}")
         recipe = self._recipe(name)
-        variables = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
         with self.log(name).open("ab") as log:
             child = subprocess.Popen(
                 recipe.command,
-                env=variables | recipe.environment | dict(environment or {}),
+                env=inherited_environment() | recipe.environment | dict(environment or {}),
                 cwd=self.state,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -128,6 +127,10 @@ class Folder:
     def kill(self, *names: str) -> None:
         """Nothing in a sandbox needs a graceful end, and this also ends paused processes."""
         processes = [process for name in names if (process := self.process(name))]
+        for process in list(processes):
+            with suppress(psutil.NoSuchProcess):
+                # A kubelet may be running a hook.
+                processes += process.children()
         for process in processes:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
@@ -149,6 +152,10 @@ class Folder:
 
     def _pid_file(self, name: str) -> Path:
         return self.path / f"{name}.pid"
+
+
+def inherited_environment() -> dict[str, str]:
+    return {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
 
 
 def _await_end(process: psutil.Process) -> None:

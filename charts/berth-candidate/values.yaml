@@ -70,3 +70,8 @@ networkPolicy:
   linkFrom: []
   # Open, since only you know where the API server, DNS and the other clusters are.
   egress: [{}]
+
+uninstall:
+  # The pre-delete hook: auto, always or never. With auto, `helm template` leaves it out, since
+  # `kubectl apply` would run it at once.
+  hook: auto

@@ -268,3 +268,105 @@ spec:
       {{- end }}
   {{- end }}
 {{- end -}}
+
+{{- /*
+The pre-delete hook. Takes the root, and a dict: `args`, `seconds` that it may wait, the `rules` that
+it needs besides those here, and the `secrets` that the daemon makes.
+
+`helm template | kubectl apply` would run a hook at once. Only Helm itself can look up, so by
+default nothing else gets this one.
+*/ -}}
+{{- define "berth.uninstall" -}}
+{{- $ := index . 0 -}}
+{{- $hook := index . 1 -}}
+{{- $name := print $.Chart.Name "-uninstall" -}}
+{{- $when := $.Values.uninstall.hook -}}
+{{- if or (eq $when "always") (and (eq $when "auto") (lookup "v1" "Namespace" "" "kube-system")) -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  namespace: {{ $.Release.Namespace | quote }}
+  {{- include "berth.hook" (list $name 0) | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "berth.hook" (list $name 0) | nindent 2 }}
+rules:
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterrolebindings]
+    resourceNames: [{{ $.Chart.Name }}]
+    verbs: [delete]
+  {{- toYaml $hook.rules | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {{- include "berth.hook" (list $name 1) | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  namespace: {{ $.Release.Namespace | quote }}
+  {{- include "berth.hook" (list $name 0) | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames: [{{ $.Chart.Name }}]
+    verbs: [get]
+  # Changing an object's owner counts as deleting it.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $.Chart.Name }}]
+    verbs: [patch, delete]
+  {{- with $hook.secrets }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: {{ toJson . }}
+    verbs: [patch, delete]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  namespace: {{ $.Release.Namespace | quote }}
+  {{- include "berth.hook" (list $name 1) | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}}]
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  namespace: {{ $.Release.Namespace | quote }}
+  {{- include "berth.hook" (list $name 2) | nindent 2 }}
+spec:
+  backoffLimit: 2
+  # Also ends the wait for a pod that cannot start.
+  activeDeadlineSeconds: {{ add $hook.seconds 120 }}
+  # A Job that failed stays for a while, for its log.
+  ttlSecondsAfterFinished: 600
+  template:
+    metadata: {{- include "berth.podMetadata" (list $ $name) | nindent 6 }}
+    spec:
+      serviceAccountName: {{ $name }}
+      restartPolicy: Never
+      {{- include "berth.pod" $ | nindent 6 }}
+      containers:
+        - name: uninstall
+          command: [python, -m, {{ trimPrefix "berth-" $.Chart.Name }}.uninstall]
+          args: {{ append $hook.args (print "--log-format=" $.Values.logFormat) | toJson }}
+          env:
+            - name: POD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+          {{- include "berth.container" $ | nindent 10 }}
+{{- end }}
+{{- end -}}
+
+{{- /* Takes a name and a weight. */ -}}
+{{- define "berth.hook" -}}
+name: {{ index . 0 }}
+annotations:
+  helm.sh/hook: pre-delete
+  helm.sh/hook-weight: {{ index . 1 | quote }}
+  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+{{- end -}}
