@@ -19,8 +19,9 @@ def template_of(objects, chart):
     return objects["Deployment", chart]["spec"]["template"]
 
 
-def test_lint():
-    helm("lint", "--strict", *CHARTS, "--set=clusterName=here," + ",".join(EVERYTHING))
+@each_chart
+def test_lint(chart):
+    helm("lint", "--strict", chart, "--set=clusterName=here," + ",".join(EVERYTHING))
 
 
 def test_shared_templates_are_the_same():
