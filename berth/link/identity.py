@@ -12,7 +12,7 @@ from berth.kube.client import Client
 from berth.kube.watch import Watch
 from berth.link import credentials
 from berth.link.credentials import CredentialsError, Files, SecretName, Trust
-from berth.link.transport import CERTIFICATE_FILE, TLS_FILES
+from berth.link.transport import CA_FILE, CERTIFICATE_FILE, TLS_FILES
 from berth.observability.certificates import show_expiry
 
 log = logging.getLogger(__name__)
@@ -77,9 +77,20 @@ class Identity:
                 files[name] = (self._origin / name).read_bytes()
         return files
 
+    def _trust_in(self, files: Files) -> Trust:
+        try:
+            return credentials.trust_in(self._origin, files)
+        except CredentialsError as error:
+            if not files.get(CERTIFICATE_FILE):
+                raise
+            # A ready-made certificate needs no CA's key.
+            trust = credentials.trust_in(self._origin, {CA_FILE: files.get(CA_FILE, b"")})
+            log.warning("%s; callers cannot renew their certificates", error)
+            return trust
+
     def _load(self, files: Files) -> None:
         self._files, self._due = files, None
-        trust = credentials.trust_in(self._origin, files)
+        trust = self._trust_in(files)
         if trust.authority and not files.get(CERTIFICATE_FILE):
             with credentials.blaming(self._origin, credentials.HOSTS_FILE):
                 if not (hosts := credentials.hosts_in(files)):

@@ -35,6 +35,7 @@ class Link:
     # The type of the Service that gave the endpoint, if one did.
     found_by: str = ""
     writes: list[tuple[Part, Json, Mark | None]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     @property
     def listener(self) -> Installation:
@@ -60,6 +61,8 @@ async def establish(source: Cluster, target: Cluster, wish: Wish, say: Say) -> L
     await _plan(link, wish)
     for part, fields, mark in link.writes:
         await part.write(fields, say, mark)
+    for note in link.notes:
+        say(note)
     for name in link.granted:
         if "*" not in name and not await target.find(resource_path("namespaces", name=name)):
             say(f"context {target.context}: namespace {name} is granted, but does not exist yet")
@@ -180,10 +183,11 @@ async def _plan_listener(link: Link, wish: Wish) -> credentials.Trust:
     files = issuing.with_authority(secret, secret.files, wish.authority, wish.validity)
     files = issuing.with_host(files, link.endpoint)
     if installed.mounted:
-        # It is the user's. With --ca-key a certificate is still issued, though it cannot renew.
         lacking = {name for name in files if files[name] != secret.files.get(name)}
         if lacking := lacking - {credentials.CA_KEY_FILE}:
             raise UserError(f"{secret} is the chart's tlsSecret; set its {min(lacking)} yourself")
+        if not link.dials_in and credentials.CA_KEY_FILE not in secret.files:
+            link.notes.append(f"{secret} has no ca.key, so the link's certificate cannot renew")
     else:
         fields: Json = {"data": credentials.encode(files)}
         if not secret.found:

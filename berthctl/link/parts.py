@@ -4,6 +4,7 @@ import base64
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
+from urllib.parse import quote
 
 from berth.api import names
 from berth.errors import UserError
@@ -65,7 +66,7 @@ class Part:
 
     @property
     def path(self) -> str:
-        return f"{collection(self.kind, self.namespace)}/{self.name}"
+        return f"{collection(self.kind, self.namespace)}/{quote(self.name, safe='')}"
 
     @property
     def spec(self) -> Json:

@@ -11,6 +11,7 @@ import pytest
 
 from berth import pki
 from berth.api import names
+from berth.link.credentials import encode
 from berth.link.pipes import RENEW
 from berth.link.v1 import link_pb2 as wire
 from berthctl.sandbox.control_plane import PYTHON, free_port
@@ -27,7 +28,7 @@ from tests.support.linking import (
     refusal,
     run,
 )
-from tests.support.sandbox import eventually, own_sandbox
+from tests.support.sandbox import berthctl, eventually, own_sandbox
 
 pytestmark = pytest.mark.slow
 CANDIDATES, PROXIES = ("candidate-1", "candidate-1-b"), ("proxy", "proxy-b")
@@ -162,3 +163,29 @@ def test_own_ca_and_the_default_grant(box, tmp_path):
     certificate = pki.read_certificates(dialer_files(box, "proxy")["tls.crt"])
     assert pki.descends_from(own.certificate, certificate)
     assert run(box, "link", "--grant=team-*").stdout.endswith("Namespaces: default, team-*\n")
+
+
+def test_a_change_of_ca(box):
+    target, stored = box.targets[0], f"{OWN_SECRETS}/{names.CANDIDATE_LINK}"
+    run(box, "link", *box.ways["proxy"])
+    old, new = files_of(target, stored)["ca.crt"], pki.Authority.create("new")
+    target.patch(stored, {"data": encode({"ca.crt": new.certificate + old, "ca.key": new.key})})
+    assert "Secret berth-system/target-1 configured" in run(box, "link").stdout
+    target.patch(stored, {"data": encode({"ca.crt": new.certificate})})
+    eventually(lambda: box.link("target-1")["status"] == "False")
+    run(box, "link")
+    certificate = pki.read_certificates(dialer_files(box, "proxy")["tls.crt"])
+    assert pki.descends_from(new.certificate, certificate)
+    run(box, "unlink")
+    # It is no longer the CA that link stored, so unlink has left it.
+    target.delete(stored)
+
+
+def test_with_the_proxy_down_link_says_so_and_unlink_needs_force(box):
+    run(box, "link", *box.ways["proxy"])
+    with box.killed(*PROXIES):
+        assert "berth-proxy is not running" in refusal(box, "link", "--timeout=5s")
+        assert "has not let go of the node" in refusal(box, "unlink", "--timeout=1s")
+        half = "--source=source", "--target-name=target-1", f"--kubeconfig={box.folder.kubeconfig}"
+        berthctl("unlink", *half, "--force")
+        assert leftovers(box, "target-1") == ["source"]

@@ -175,6 +175,24 @@ def test_a_caller_serves_only_the_target_whose_own_ca_signed_for_it(sandbox, own
 
 
 @pytest.mark.slow
+def test_a_found_endpoint_follows_the_service(sandbox, own):
+    target, path = sandbox.targets[0], "/api/v1/namespaces/berth-system/services/berth-candidate"
+    before = target.get(path)["spec"]
+    host, _, port = candidate_endpoint(sandbox).rpartition(":")
+    line = refusal(sandbox, "link", *own, "--timeout=5s")
+    assert f"no link to {before['clusterIP']}:7443" in line
+    assert "set service.type=LoadBalancer on berth-candidate" in line
+    ports = [{"name": "link", "port": int(port), "targetPort": "link"}]
+    try:
+        target.patch(path, {"spec": {"type": "LoadBalancer", "ports": ports}})
+        assert "a LoadBalancer, has no address" in refusal(sandbox, "link", *own, "--timeout=1s")
+        target.patch(f"{path}/status", {"status": {"loadBalancer": {"ingress": [{"ip": host}]}}})
+        assert f"is Ready, by way of {host}:{port}" in run(sandbox, "link", *own).stdout
+    finally:
+        target.patch(path, {"spec": {"type": "ClusterIP", "ports": before["ports"]}})
+
+
+@pytest.mark.slow
 def test_a_target_has_an_endpoint_or_dials_in(sandbox):
     for fields in ({}, {"endpoint": "127.0.0.1:1", "dialsIn": True}):
         spec = {"credentialsSecret": "x"} | fields
