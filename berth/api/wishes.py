@@ -19,6 +19,7 @@ YES, NO = ("", "true", "yes", "on", "1"), ("false", "no", "off", "0")
 _READ = (
     names.TARGETS,
     names.HANDOVER,
+    names.FAILOVER,
     names.FILTER_WAIT,
     names.PRE_BIND_WAIT,
     admiralty.ELECT,
@@ -31,7 +32,6 @@ _NO_WISH = {
     names.CHOICE,
     names.DECISION,
     names.PLACED_ON,
-    f"{names.GROUP}/failover",
     *admiralty.WITHOUT_EFFECT,
 }
 # To ignore one of these could put the pod where its owner has said that it must not go.
@@ -68,6 +68,7 @@ def wish_annotations(annotations: Mapping[str, str]) -> tuple[tuple[str, str], .
 def read_wishes(annotations: Mapping[str, str]) -> Wishes | Refusal:
     try:
         given = _by_key(wish_annotations(annotations))
+        _read(given, names.FAILOVER, _yes_or_no)
         origin = "the pod's annotation"
         return Wishes(
             _read(given, names.TARGETS, _target_names),
@@ -117,6 +118,12 @@ def _constraints(given: dict[str, str]) -> Constraints | None:
     if not any(key.startswith(admiralty.PREFIX) for key in given):
         return None
     return _read(given, admiralty.CONSTRAINTS, parse_constraints) or Constraints()
+
+
+def _yes_or_no(text: str) -> bool:
+    if as_word(text) not in YES + NO:
+        raise ValueError(f"{text[:80]!r} is neither true nor false")
+    return as_word(text) in YES
 
 
 def _is_set(text: str) -> bool:

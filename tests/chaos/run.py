@@ -69,7 +69,8 @@ def at_rest(witness, sabotaged, also=lambda: True):
 
 
 def empty_out(source, witness, sabotaged):
-    source.delete("pods")
+    for pod in source.pods():
+        source.request("DELETE", f"pods/{pod['metadata']['name']}")
     return at_rest(witness, sabotaged, lambda: not witness.pods)
 
 

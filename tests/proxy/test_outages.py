@@ -5,6 +5,7 @@ import json
 import pytest
 
 from berth.api import names
+from berth.api.wishes import read_wishes
 from berth.clock import timestamp
 from berth.kube.objects import Meta, Object, PodStatus
 from berth.link.v1 import link_pb2 as wire
@@ -86,6 +87,10 @@ def test_steps(name):
 )
 def test_who_fails_over(owner, annotations, expected):
     assert fails_over(pod(owner, annotations=annotations).metadata) is expected
+
+
+def test_mistyped_wish_holds_a_new_pod():
+    assert f"annotation {names.FAILOVER}: '5m'" in read_wishes({names.FAILOVER: "5m"}).reason
 
 
 def first_write(after=None, lost_for=None, ledger=None, dials=True, ready=False):
