@@ -30,6 +30,12 @@ def link_credentials(sandbox, target):
     return [base64.b64decode(data[key]) for key in transport.TLS_FILES]
 
 
+def link_authority(sandbox):
+    """The one that signs target-1's sources."""
+    data = sandbox.targets[0].get(f"{SECRETS}/berth-candidate-link")["data"]
+    return Authority.load(*(base64.b64decode(data[key]) for key in ("ca.crt", "ca.key")))
+
+
 class HandSource:
     """Speaks the protocol to target-1 as a second cluster that is also called `source`."""
 

@@ -1,0 +1,64 @@
+"""Two clusters that are each other's target."""
+
+import asyncio
+
+import pytest
+
+from berth.api import names
+from berth.kube.client import connect
+from berthctl.sandbox.daemons import Daemon
+from berthctl.sandbox.nodes import node_manifest
+from tests.support.builders import pod_json
+from tests.support.helm import helm
+from tests.support.sandbox import berthctl, condition, eventually, own_sandbox
+
+
+def add_daemon(box, cluster, side):
+    daemon = Daemon(box.folder, f"{side}-back", side, cluster.name)
+    values = [f"--set=clusterName={cluster.name}", "--set=replicas=0"]
+    if side == "proxy":
+        values.append(f"--set=webhook.url=https://{daemon.address('webhook')}")
+    chart = f"berth-{side}"
+    helm("install", chart, chart, *values, cluster=cluster.name, kubeconfig=box.folder.kubeconfig)
+
+    async def record():
+        async with connect("test", box.folder.kubeconfig, cluster.name) as client:
+            await daemon.record(client, behind_services=False)
+
+    asyncio.run(record())
+    box.folder.start(daemon.name)
+    return daemon
+
+
+@pytest.mark.slow
+def test_each_runs_the_others_pods_and_sends_no_delegate_on(tmp_path):
+    with own_sandbox(tmp_path, targets=1) as box:
+        west, east = box.clusters
+        west.create(node_manifest("node-1"), namespaced=False)
+        east.patch("/api/v1/namespaces/default", {"metadata": {"labels": {names.ENABLED: "true"}}})
+        add_daemon(box, east, "proxy")
+        endpoint = add_daemon(box, west, "candidate").address("link")
+        contexts = (f"--source={east.name}", f"--target={west.name}")
+        berthctl(
+            "link", f"--kubeconfig={box.folder.kubeconfig}", *contexts, f"--endpoint={endpoint}"
+        )
+
+        for cluster in box.clusters:
+            elected = {"annotations": {names.ELECT: ""}, "schedulerName": "default-scheduler"}
+            cluster.create(pod_json(f"from-{cluster.name}", **elected))
+
+        def running(cluster):
+            pods = cluster.pods()
+            return sorted(
+                p["spec"]["nodeName"][:5] for p in pods if p["status"]["phase"] == "Running"
+            )
+
+        eventually(lambda: running(west) == running(east) == ["berth", "node-"], 60)
+        assert len(west.pods()) == len(east.pods()) == 2
+        status = east.get(f"/apis/{names.API_VERSION}/clustertargets/source")["status"]
+        assert status["nodes"] == 1
+
+        east.create(pod_json("relayed", annotations={names.LINK: "somewhere/else"}))
+        eventually(
+            lambda: "never sent on" in str(condition(east.get("pods/relayed"), "PodScheduled"))
+        )
