@@ -1,6 +1,7 @@
 """Runs seeded fault schedules against the real deciding code, and reports broken promises."""
 
 import argparse
+import gc
 import os
 import sys
 import time
@@ -44,6 +45,8 @@ def _arguments():
 
 def main():
     options = _arguments()
+    # Each schedule leaves cycles, and collecting them need not go through all that is imported.
+    gc.freeze()
     first, count = (options.seed, 1) if options.seed else (options.first, options.count)
     seeds = range(first, first + count)
     batches = [seeds[start : start + _BATCH] for start in range(0, count, _BATCH)]

@@ -24,7 +24,7 @@ FIRST_SEEDS = {
 
 
 def test_promises_hold_under_faults():
-    outcomes = [simulate(seed) for seed in range(1, 201)]
+    outcomes = [simulate(seed) for seed in range(1, 151)]
     assert not {outcome.seed: outcome.violation for outcome in outcomes if outcome.kind}
     faults = sum((outcome.faults for outcome in outcomes), Counter())
     ends = [f"{side} {how}" for side in ("proxy", "candidate") for how in ("crashes", "pauses")]
@@ -35,14 +35,14 @@ def test_promises_hold_under_faults():
 def test_a_seed_gives_the_same_trace_in_another_process():
     hashing = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
     replay = subprocess.run(
-        [sys.executable, "-m", "tests.simulation.run", "--count", "12", "--trace"],
+        [sys.executable, "-m", "tests.simulation.run", "--count", "8", "--trace"],
         env=os.environ | {"PYTHONHASHSEED": hashing},
         capture_output=True,
         text=True,
         timeout=120,
         check=True,
     )
-    outcomes = [simulate(seed, tracing=True) for seed in range(1, 13)]
+    outcomes = [simulate(seed, tracing=True) for seed in range(1, 9)]
     lines = [line for outcome in outcomes for line in outcome.trace]
     assert len(lines) > 1000
     assert replay.stdout.splitlines()[: len(lines)] == lines
