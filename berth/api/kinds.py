@@ -12,7 +12,8 @@ from berth.settings.durations import Duration, DurationOrNever
 from berth.settings.quotas import Quota
 
 FAILOVER_SECONDS = 300.0
-ENDPOINT = r"^([a-zA-Z0-9][-a-zA-Z0-9.]*|\[[0-9a-fA-F:]+\]):[0-9]{1,5}$"
+_PORT = r"[1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]"
+ENDPOINT = rf"^([a-zA-Z0-9][-a-zA-Z0-9.]*|\[[0-9a-fA-F:]+\]):0*({_PORT})$"
 NAMESPACE_PATTERN = r"^[-a-z0-9*]{1,63}$"
 CONNECTED = "connected"
 _ONE_WAY = "set either endpoint or dialsIn"

@@ -156,9 +156,13 @@ async def connect(
         else:
             file = str(kubeconfig) if kubeconfig else None
             await config.load_kube_config(file, context, settings, persist_config=False)
-    except config.ConfigException as error:
+        session = open_session(agent, settings)
+    except (config.ConfigException, OSError) as error:
         raise UserError(f"{kubeconfig or 'no Kubernetes credentials'}: {error}") from error
-    async with open_session(agent, settings) as session:
+    except Exception:
+        # The library checks nothing, and a YAML error quotes the file, which holds secrets.
+        raise UserError(f"{kubeconfig or 'the default file'}: not a valid kubeconfig") from None
+    async with session:
         yield Client(settings, session)
 
 

@@ -54,7 +54,7 @@ def endpoint(text: str | None) -> str:
     if text is None:
         return ""
     text = text.strip().lower()
-    if len(text) > 260 or not re.fullmatch(ENDPOINT, text) or not 0 < _port(text) < 2**16:
+    if len(text) > 260 or not re.fullmatch(ENDPOINT, text):
         raise UserError(f"--endpoint: {text[:80]!r} is not HOST:PORT, such as berth.test:7443")
     return text
 
@@ -79,10 +79,6 @@ def validity(text: str | None) -> str:
 def seconds(text: str) -> float:
     with _naming("--timeout"):
         return parse_duration(text)
-
-
-def _port(address: str) -> int:
-    return int(address.rpartition(":")[2])
 
 
 def _read(file: Path) -> bytes:

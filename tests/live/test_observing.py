@@ -116,3 +116,25 @@ def test_wrong_names_and_credentials(sandbox, tmp_path):
         file.write_text(json.dumps(config | {"users": users}))
         for command in (["status"], ["doctor"], ["explain", "local"]):
             assert words in one_line(run(*command, "--kubeconfig", file, "--context=source"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "refused"),
+    [
+        ("Target", {"endpoint": "127.0.0.1:65535", "filterWait": "1m30s"}, None),
+        ("Target", {"endpoint": "127.0.0.1:65536"}, "spec.endpoint"),
+        ("Target", {"endpoint": "127.0.0.1:0"}, "spec.endpoint"),
+        ("Target", {"endpoint": "https://127.0.0.1:1"}, "spec.endpoint"),
+        ("Target", {"dialsIn": True, "filterWait": "soon"}, "spec.filterWait"),
+        ("Target", {}, "set either endpoint or dialsIn"),
+        ("Source", {"quota": {"cpu": "lots"}}, "spec.quota.cpu"),
+    ],
+)
+def test_the_crds_validate(running_sandbox, kind, spec, refused):
+    cluster, path = running_sandbox.targets[0], kinds.SOURCE.path("default")
+    if kind == "Target":
+        cluster, path = running_sandbox.source, kinds.TARGET.path("default")
+        spec = spec | {"credentialsSecret": "s"}
+    manifest = resource(names.API_VERSION, kind, "tried", spec=spec)
+    answer = cluster.request("POST", path, manifest, dryRun="All")
+    assert refused in answer.json()["message"] if refused else answer.ok

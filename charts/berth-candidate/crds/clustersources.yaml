@@ -71,7 +71,7 @@ spec:
                 properties:
                   endpoint:
                     description: HOST:PORT of the source's proxy. Its certificate must name HOST.
-                    pattern: ^([a-zA-Z0-9][-a-zA-Z0-9.]*|\[[0-9a-fA-F:]+\]):[0-9]{1,5}$
+                    pattern: ^([a-zA-Z0-9][-a-zA-Z0-9.]*|\[[0-9a-fA-F:]+\]):0*([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])$
                     type: string
                   credentialsSecret:
                     description: The Secret with ca.crt, tls.crt and tls.key, in the candidate's namespace.

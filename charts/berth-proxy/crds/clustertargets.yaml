@@ -52,7 +52,7 @@ spec:
             properties:
               endpoint:
                 description: HOST:PORT of the target's candidate. Its certificate must name HOST.
-                pattern: ^([a-zA-Z0-9][-a-zA-Z0-9.]*|\[[0-9a-fA-F:]+\]):[0-9]{1,5}$
+                pattern: ^([a-zA-Z0-9][-a-zA-Z0-9.]*|\[[0-9a-fA-F:]+\]):0*([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])$
                 type: string
               dialsIn:
                 description: The candidate opens the connection, as it must from behind NAT.
