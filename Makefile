@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints constraints.txt
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
+
+# The sandbox starts dozens of processes, and each would compile every library anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup demo test slow lint differential simulate chaos outages bench generate lock
 
