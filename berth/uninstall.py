@@ -6,13 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from berth.errors import UserError
-from berth.kube.calls import (
-    LEASES,
-    STRATEGIC_PATCH,
-    Request,
-    patch,
-    resource_path,
-)
+from berth.kube.calls import LEASES, STRATEGIC_PATCH, Request, patch, resource_path
 from berth.kube.client import ApiError, Client
 from berth.kube.objects import Meta, decode_object
 from berth.kube.retry import repeat_if_safe
@@ -60,23 +54,18 @@ async def drop_finalizer(client: Client, pods: Sequence[Meta], finalizer: str) -
     log.info("dropped %s from %d pods", finalizer, len(pods))
 
 
-async def clear_own_objects(
-    client: Client, chart: str, namespace: str, secrets: Sequence[str] = ()
-) -> None:
-    """The daemon would make these anew, so they go with its service account, which Helm deletes
-    after its roles.
-    """
-    paths = [resource_path("leases", namespace, chart, group_version=LEASES)]
-    paths += [resource_path("secrets", namespace, name) for name in secrets]
+async def clear_lease(client: Client, chart: str, namespace: str) -> None:
+    """A daemon would make it anew, so it goes with the account, which Helm deletes after roles."""
+    lease = resource_path("leases", namespace, chart, group_version=LEASES)
     request = Request("GET", resource_path("serviceaccounts", namespace, chart))
     reply = await client.send(request)
     if reply.code == 404:
-        return await do_all(client, (Request("DELETE", path) for path in paths))
+        return await do_all(client, [Request("DELETE", lease)])
     if not reply.ok:
         raise ApiError(request, reply)
     uid = decode_object(reply.body).metadata.uid
     owner = {"apiVersion": "v1", "kind": "ServiceAccount", "name": chart, "uid": uid}
-    await do_all(client, (patch(p, {"metadata": {"ownerReferences": [owner]}}) for p in paths))
+    await do_all(client, [patch(lease, {"metadata": {"ownerReferences": [owner]}})])
 
 
 def pod_path(pod: Meta) -> str:

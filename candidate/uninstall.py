@@ -30,7 +30,7 @@ async def run(kubeconfig: Path | None, namespace: str) -> None:
         held = [pod.metadata for pod in pods if names.HISTORY_FINALIZER in pod.metadata.finalizers]
         await _mark_on_anchor(client, [identity for identity in map(identify, held) if identity])
         await uninstall.drop_finalizer(client, held, names.HISTORY_FINALIZER)
-        await uninstall.clear_own_objects(client, names.CANDIDATE_SCHEDULER, namespace)
+        await uninstall.clear_lease(client, names.CANDIDATE_SCHEDULER, namespace)
 
 
 async def _mark_on_anchor(client: Client, delegates: list[Identity]) -> None:

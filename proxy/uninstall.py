@@ -12,22 +12,26 @@ from berth import daemon as shared
 from berth import uninstall
 from berth.api import names
 from berth.errors import plain_errors
-from berth.kube.calls import delete, patch, resource_path
+from berth.kube.calls import Request, delete, patch, resource_path
 from berth.kube.client import Client, connect
 from berth.kube.objects import Meta, decode_node, decode_pod
 from berth.kube.watch import list_all
 from berth.observability.logs import set_up_logs
-from proxy.webhook.certificate import SECRET
+from proxy.webhook.certificate import CONFIGURATION, CONFIGURATIONS
 
 log = logging.getLogger("proxy.uninstall")
 
 _POLL_SECONDS = 1.0
-# For every API server to learn of the revocation, and for the writes under way to land.
+# For every API server to learn of a change, and for the writes under way to land.
 _SETTLE_SECONDS = 3.0
 
 
 async def run(kubeconfig: Path | None, namespace: str, wait_seconds: float) -> None:
     async with connect("berth-proxy-uninstall", kubeconfig) as client:
+        # Or the pods' replacements would be elected, and wait for good. Until Helm deletes the
+        # election's policy, it refuses them, and their controllers try again.
+        await uninstall.do_all(client, [Request("DELETE", f"{CONFIGURATIONS}/{CONFIGURATION}")])
+        await asyncio.sleep(_SETTLE_SECONDS)
         deadline = time.monotonic() + wait_seconds
         # The running leader deletes each one's delegate, and only then lets the pod go.
         while await _delete_placed(client) and time.monotonic() < deadline:  # noqa: ASYNC110
@@ -40,7 +44,7 @@ async def run(kubeconfig: Path | None, namespace: str, wait_seconds: float) -> N
             log.warning("the delegate of %s/%s may be left in its target", pod.namespace, pod.name)
         held = [pod for pod in left if names.PLACING_FINALIZER in pod.finalizers]
         await uninstall.drop_finalizer(client, held, names.PLACING_FINALIZER)
-        await uninstall.clear_own_objects(client, names.PROXY_SCHEDULER, namespace, [SECRET])
+        await uninstall.clear_lease(client, names.PROXY_SCHEDULER, namespace)
 
 
 async def _delete_placed(client: Client) -> list[Meta]:

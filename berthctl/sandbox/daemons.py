@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlencode
@@ -82,12 +81,9 @@ class Daemon:
         if flag != "--config" or not value.startswith(f"{root}/") or not Path(value).is_file():
             return word
         own = self.folder.path / f"{self.name.removesuffix(STANDBY)}.yaml"
-        given = self.folder.state / own.name
-        with suppress(FileNotFoundError):
-            if own.read_bytes() == given.read_bytes():
-                own.unlink()
+        self.folder.drop_unedited(own.name)
         if not own.exists():
-            for file in (own, given):
+            for file in (own, self.folder.state / own.name):
                 file.write_bytes(Path(value).read_bytes())
         return f"{flag}={own}"
 

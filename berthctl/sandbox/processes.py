@@ -45,6 +45,8 @@ class Folder:
             for name in self.names():
                 self.log(name).unlink(missing_ok=True)
                 self._pid_file(name).unlink(missing_ok=True)
+            for given in self.state.glob("*.yaml"):
+                self.drop_unedited(given.name)
             shutil.rmtree(self.state)
         elif self.kubeconfig.exists() or self.state.exists():
             raise UserError(
@@ -55,6 +57,12 @@ class Folder:
         except OSError as error:
             raise UserError(f"--dir {self.path}: {error.strerror}") from None
         self._recipes.mkdir()
+
+    def drop_unedited(self, name: str) -> None:
+        """Of a file that the sandbox gave the user to edit, it keeps a copy in its state."""
+        with suppress(FileNotFoundError):
+            if (self.path / name).read_bytes() == (self.state / name).read_bytes():
+                (self.path / name).unlink()
 
     def log(self, name: str) -> Path:
         return self.path / f"{name}.log"

@@ -81,11 +81,16 @@ def test_install_upgrade_and_uninstall(tmp_path, versions):
         assert source.get("pods/hello")["metadata"]["annotations"][names.PLACED_ON][:5] == "east/"
 
         before = certificates(box), box.delegate("hello")[1]["metadata"]["uid"]
-        reader.run(blocks("Upgrade")[0].replace("--wait", "--wait --set logFormat=text"))
+        reader.run(
+            blocks("Upgrade")[0].replace(
+                "--wait", "--wait --set logFormat=text,config.podMaxBackoffSeconds=9"
+            )
+        )
         for name in ("proxy", "candidate-1"):
             box.folder.kill(name)
             box.start(name)
             assert "--log-format=text" in box.folder.process(name).cmdline()
+            assert "podMaxBackoffSeconds: 9" in (tmp_path / f"{name}.yaml").read_text()
         box.await_links()
         assert (certificates(box), box.delegate("hello")[1]["metadata"]["uid"]) == before
 

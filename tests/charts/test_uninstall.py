@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from berth.api import kinds, names
-from tests.support.builders import pod_json, resource
+from tests.support.builders import pod_json, resource, workload
 from tests.support.helm import helm
 from tests.support.sandbox import Sandbox, berthctl, eventually
 
@@ -57,8 +57,14 @@ def delete_namespaces(box):
 
 def test_with_hooks_the_proxy_takes_its_delegates_along(box):
     hold_both_finalizers(box)
+    box.source.patch(NAMESPACE, {"metadata": {"labels": {names.ENABLED: "true"}}})
+    template = pod_json(annotations={names.ELECT: "true"}, schedulerName=names.DEFAULT_SCHEDULER)
+    box.source.create(workload("apps/v1", "ReplicaSet", "web", template))
+    eventually(lambda: len(box.delegates()) == 3)
     run_helm(box, box.source, "uninstall", "berth-proxy")
-    assert (box.source.pods(), box.delegates()) == ([], [])
+    assert box.delegates() == []
+    (replacement,) = eventually(box.source.pods, 120)
+    assert replacement["spec"]["schedulerName"] == names.DEFAULT_SCHEDULER
     delete_namespaces(box)
 
 

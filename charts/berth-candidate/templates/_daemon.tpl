@@ -270,8 +270,8 @@ spec:
 {{- end -}}
 
 {{- /*
-The pre-delete hook. Takes the root, and a dict: `args`, `seconds` that it may wait, the `rules` that
-it needs besides those here, and the `secrets` that the daemon makes.
+The pre-delete hook. Takes the root, and a dict: `args`, `seconds` that it may wait, and the `rules`
+that it needs besides those here.
 
 `helm template | kubectl apply` would run a hook at once. Only Helm itself can look up, so by
 default nothing else gets this one.
@@ -319,12 +319,6 @@ rules:
     resources: [leases]
     resourceNames: [{{ $.Chart.Name }}]
     verbs: [patch, delete]
-  {{- with $hook.secrets }}
-  - apiGroups: [""]
-    resources: [secrets]
-    resourceNames: {{ toJson . }}
-    verbs: [patch, delete]
-  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
