@@ -22,6 +22,7 @@ from berth.settings.waits import PRE_BIND_WAIT_VARIABLE
 from candidate.anchor import keep_anchor
 from candidate.core.scheduler import CandidateScheduler, Settings
 from candidate.dialer import Dialers
+from candidate.following import following_watches
 from candidate.metrics import Metrics, gauges
 from candidate.plugins import REGISTRY
 from candidate.server import listening
@@ -68,6 +69,8 @@ async def _lead(
     term.tasks.create_task(keep_anchor(client, core.anchor, anchored))
     dialers = Dialers(term, desk, settings.namespace)
     for watch in [*cluster_watches(client, core), *_source_watches(client, core, dialers)]:
+        await start_watch(term.tasks, watch)
+    for watch in following_watches(client, core):
         await start_watch(term.tasks, watch)
     await anchored.wait()
     # Only now: a cold cache would overcommit nodes, and deny delegates that exist.

@@ -21,6 +21,7 @@ from berth.settings.waits import FILTER_WAIT_VARIABLE
 from proxy.core.fleet import CONNECTING
 from proxy.core.pods import SourcePod
 from proxy.core.scheduler import ProxyScheduler, Settings
+from proxy.following import original_watches
 from proxy.keeper import Keeper
 from proxy.metrics import Metrics
 from proxy.plugins import REGISTRY
@@ -83,6 +84,8 @@ async def _lead(
     keeper = Keeper(term, core, hello, settings, reception)
     # Targets first, or every placed pod's would seem to be deleted.
     await keeper.watch()
+    for watch in original_watches(term.client, core.pods.supply):
+        await start_watch(term.tasks, watch)
     for name, wait in settings.filter_waits.items():
         pods = Watch(
             term.client,

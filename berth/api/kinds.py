@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 from berth.api.names import API_VERSION
+from berth.api.references import Followed
 from berth.kube.calls import resource_path
 from berth.settings.durations import Duration, DurationOrNever
 from berth.settings.quotas import Quota
@@ -15,6 +16,7 @@ FAILOVER_SECONDS = 300.0
 _PORT = r"[1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]"
 ENDPOINT = rf"^([a-zA-Z0-9][-a-zA-Z0-9.]*|\[[0-9a-fA-F:]+\]):0*({_PORT})$"
 NAMESPACE_PATTERN = r"^[-a-z0-9*]{1,63}$"
+HOST_PATTERN = r"^[-a-z0-9.*]{1,253}$"
 CONNECTED = "connected"
 _ONE_WAY = "set either endpoint or dialsIn"
 
@@ -88,6 +90,30 @@ class TargetStatus(Model):
     free: dict[str, str] | None = Field(None, description="Allocatable less what pods request.")
 
 
+class Follow(Model):
+    kinds: tuple[Followed, ...] = Field(
+        default=tuple(Followed), description="The kinds that may be copied here. By default, all."
+    )
+    changes: bool = Field(
+        default=True,
+        description="Whether later changes to a pod reach its delegate. By default they do.",
+    )
+    service_types: tuple[Literal["NodePort", "LoadBalancer"], ...] = Field(
+        default=(),
+        description="The types that the copy of a Service may keep. Others become ClusterIP.",
+    )
+    ingress_hosts: tuple[Annotated[str, Field(pattern=HOST_PATTERN)], ...] = Field(
+        default=(),
+        description="The hosts that the copy of an Ingress may serve: names, or patterns with *. "
+        "By default, none.",
+    )
+    annotations: tuple[str, ...] = Field(
+        default=(),
+        description="The annotations that the copies of Services and Ingresses may have: keys, or "
+        "patterns with *. By default, none.",
+    )
+
+
 class SourceSpec(Model):
     pre_bind_wait: Duration | None = Field(
         None, description="How long a node is held for this source's verdict, such as 30s."
@@ -100,6 +126,7 @@ class SourceSpec(Model):
         description="The most that the source's reservations and delegates may request in all, "
         "by resource: such as cpu, memory, pods or nvidia.com/gpu.",
     )
+    follow: Follow = Field(Follow(), description="What may follow the source's pods here.")
 
 
 class Dial(Model):

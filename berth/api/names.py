@@ -16,6 +16,8 @@ HANDOVER = f"{GROUP}/handover"
 FAILOVER = f"{GROUP}/failover"
 FILTER_WAIT = f"{GROUP}/filter-wait"
 PRE_BIND_WAIT = f"{GROUP}/pre-bind-wait"
+# On an object that pods use: "false" keeps it in the source.
+FOLLOW = f"{GROUP}/follow"
 
 # Written on source pods.
 CHOICE = f"{GROUP}/choice"
@@ -32,7 +34,14 @@ ATTEMPT = f"{GROUP}/attempt"
 HANDOVER_REASON = f"{GROUP}/handover-reason"
 PINNED_TO = f"{GROUP}/pinned-to"
 TEMPLATE = f"{GROUP}/template"
+USES = f"{GROUP}/uses"
+PARTS = f"{GROUP}/parts"
 HISTORY_FINALIZER = f"{GROUP}/history"
+
+# Written on copies, beside SOURCE: the original as CLUSTER_UID/NAMESPACE/NAME, and the keys of the
+# annotations that came from it.
+COPY_OF = f"{GROUP}/copy-of"
+COPIED_ANNOTATIONS = f"{GROUP}/copied-annotations"
 
 # The label and the taint of virtual nodes.
 VIRTUAL_NODE = f"{GROUP}/virtual-node"

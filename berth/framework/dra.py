@@ -12,6 +12,9 @@ from berth.framework.listers import Change, ObjectLister
 from berth.framework.verdicts import Mask
 from berth.kube.objects import Json, Object
 
+# In an entry of a pod's `resource_claims`: the spec of a template that would follow the pod here.
+BROUGHT_TEMPLATE = "broughtTemplate"
+
 # Driver, pool and name.
 DeviceId = tuple[str, str, str]
 

@@ -34,6 +34,7 @@ class Request:
     # For a call that no precondition protects. It takes effect within REQUEST_TIMEOUT of a moment
     # when its sender led, or never, however long the sender or the network pauses.
     fenced: bool = False
+    accept: str = "*/*"
 
     def worth_repeating(self, reply: "Reply") -> bool:
         """Whether the fault may pass in a moment, and a repeat cannot take effect twice."""

@@ -122,7 +122,7 @@ class Client:
         held: AsyncIterator[bytes] | None = None,
     ) -> aiohttp.ClientResponse:
         settings = self._configuration
-        headers = {"Content-Type": request.content_type}
+        headers = {"Content-Type": request.content_type, "Accept": request.accept}
         if token := await settings.get_api_key_with_prefix("BearerToken", "authorization"):
             headers["Authorization"] = token
         return await self._session.request(

@@ -14,6 +14,9 @@ log = logging.getLogger(__name__)
 MAX_WAITING = 100_000
 _MAX_PENDING_CALLS = 4096
 _MAX_MESSAGE = 4096
+# The apiVersion and the kind of what an event is about.
+_Kind = tuple[str, str]
+_POD = ("v1", "Pod")
 
 
 class EventRecorder:
@@ -23,20 +26,24 @@ class EventRecorder:
         self._api = api
         self._backlog = backlog
 
-    def record(self, pod: Meta, reason: str, message: str, *, warning: bool = False) -> None:
+    def record(
+        self, pod: Meta, reason: str, message: str, *, warning: bool = False, kind: _Kind = _POD
+    ) -> None:
         """A repeat of an event that is not yet written is dropped."""
         if len(self._backlog) < MAX_WAITING:
-            write = partial(self._write, pod, reason, message, warning, self._clock.wall())
+            write = partial(self._write, pod, kind, reason, message, warning, self._clock.wall())
             self._backlog.add((pod.uid, reason, message), write)
 
-    def _write(self, pod: Meta, reason: str, message: str, warning: bool, at: float) -> None:
+    def _write(
+        self, pod: Meta, kind: _Kind, reason: str, message: str, warning: bool, at: float
+    ) -> None:
         if self._api.pending > _MAX_PENDING_CALLS:
             return
         event = {
             "metadata": {"generateName": f"{pod.name[:200].rstrip('.-')}-"},
             "involvedObject": {
-                "apiVersion": "v1",
-                "kind": "Pod",
+                "apiVersion": kind[0],
+                "kind": kind[1],
                 "namespace": pod.namespace,
                 "name": pod.name,
                 "uid": pod.uid,

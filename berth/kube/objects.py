@@ -124,6 +124,7 @@ class Taint(Fields, frozen=True):
 
 class Resources(Fields, frozen=True):
     requests: dict[str, str] = {}
+    limits: dict[str, str] = {}
 
 
 class ContainerPort(Fields, frozen=True):
@@ -153,6 +154,7 @@ class PodSpec(Fields, frozen=True):
     volumes: tuple[Json, ...] = ()
     resource_claims: tuple[Json, ...] = ()
     scheduling_gates: tuple[Json, ...] = ()
+    readiness_gates: tuple[Json, ...] = ()
     scheduler_name: str = "default-scheduler"
     priority: int = 0
     preemption_policy: str = "PreemptLowerPriority"
@@ -187,6 +189,7 @@ class PodStatus(Fields, frozen=True):
     conditions: tuple[Json, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    ephemeral_container_statuses: tuple[ContainerStatus, ...] = ()
 
     @property
     def finished(self) -> bool:

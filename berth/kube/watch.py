@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Generic, Protocol, TypeVar
 from urllib.parse import urlencode
 
 import msgspec
 
-from berth.kube.calls import Reply, Request
+from berth.kube.calls import JSON, Reply, Request
 from berth.kube.client import ApiError, Client
 from berth.kube.objects import Meta
 from berth.kube.retry import persistently
@@ -32,7 +33,7 @@ class _ListMeta(msgspec.Struct):
 
 class _Page(msgspec.Struct):
     metadata: _ListMeta
-    items: list[msgspec.Raw] = []
+    items: list[msgspec.Raw] | None = None
     code: int = 0
 
 
@@ -129,7 +130,7 @@ class Watch(Generic[T]):
             if not reply.ok:
                 raise ApiError(request, reply)
             page = _decode_page(reply.body)
-            items.extend(map(self._decode, page.items))
+            items.extend(map(self._decode, page.items or ()))
             position = page.metadata
 
         before = self._seen
@@ -148,6 +149,31 @@ class Watch(Generic[T]):
 
     def _request(self, **query: str) -> Request:
         return Request("GET", self._path, query=urlencode(self._selectors | query))
+
+
+class Tail(Watch[T]):
+    """Only the changes from now on, so that a collection's size costs nothing.
+
+    `relisting` is all that tells of the changes in a gap.
+    """
+
+    async def _list(self) -> None:
+        request = self._request(limit="1")
+        reply = await self._client.send(request)
+        if not reply.ok:
+            raise ApiError(request, reply)
+        self._seen.clear()
+        self._version = _decode_page(reply.body).metadata.version
+        self._relisting()
+        self.synced.set()
+
+
+class MetadataTail(Tail[T]):
+    """The server leaves out all but each object's metadata."""
+
+    def _request(self, **query: str) -> Request:
+        form = "PartialObjectMetadata" if "watch" in query else "PartialObjectMetadataList"
+        return replace(super()._request(**query), accept=f"{JSON};as={form};g=meta.k8s.io;v=v1")
 
 
 async def start_watch(tasks: asyncio.TaskGroup, watch: Watch[T]) -> None:

@@ -17,7 +17,7 @@ from berth.kube.client import connect
 from berth.kube.dispatcher import Dispatcher
 from berth.kube.footprint import Footprint, footprint
 from berth.kube.heartbeat import HEARTBEAT_SECONDS, renew_lease
-from berth.kube.objects import Json, Node, Pod, decode_node, decode_pod, find_condition
+from berth.kube.objects import Json, Node, Pod, decode_node, decode_pod
 from berth.kube.watch import Watch, start_watch
 from berth.loop_clock import LoopClock
 from berth.settings.durations import parse_duration
@@ -136,8 +136,8 @@ class Kubelets:
         started = self._started.get(uid) or _seconds(pod.status.start_time or now)
         if run_for and self._is_due(uid, started + run_for):
             return pod_states.ended(pod, exit_code, now)
-        # The node controller does this to the pods of a node that was silent.
-        if find_condition(pod.status.conditions, "Ready").get("status") != "True":
+        # The node controller marks the pods of a node that was silent as not Ready.
+        if not pod_states.up_to_date(pod):
             return pod_states.running(pod, pod.status.start_time or now)
         return None
 

@@ -5,7 +5,15 @@ from collections.abc import Collection
 
 from berth.kube.footprint import Footprint, footprint
 from berth.kube.matching import equalities, ports_collide, satisfies_all, tolerates
-from berth.kube.objects import Container, Json, Node, NodeSelectorTerm, Pod, with_condition
+from berth.kube.objects import (
+    Container,
+    Json,
+    Node,
+    NodeSelectorTerm,
+    Pod,
+    find_condition,
+    with_condition,
+)
 from berth.kube.quantity import amounts
 
 _STANDARD = ("pods", "cpu", "memory", "ephemeral-storage")
@@ -62,8 +70,27 @@ def running(pod: Pod, now: str) -> Json:
         "podIP": address,
         "podIPs": [{"ip": address}],
         **_containers(pod, state, now),
-        "conditions": _conditions(pod, {"status": "True"}, now),
+        "conditions": with_condition(
+            _conditions(pod, {"status": "True"}, now), _readiness(pod), now
+        ),
     }
+
+
+def up_to_date(pod: Pod) -> bool:
+    """Whether a running pod's status shows its images, sizes and readiness."""
+    shown = [(status.image, status.resources) for status in pod.status.container_statuses]
+    ready = find_condition(pod.status.conditions, "Ready").get("status")
+    asked = [(container.image, container.resources) for container in pod.spec.containers]
+    return shown == asked and ready == _readiness(pod)["status"]
+
+
+def _readiness(pod: Pod) -> Json:
+    gates = (
+        find_condition(pod.status.conditions, g["conditionType"]) for g in pod.spec.readiness_gates
+    )
+    if all(gate.get("status") == "True" for gate in gates):
+        return {"type": "Ready", "status": "True"}
+    return {"type": "Ready", "status": "False", "reason": "ReadinessGatesNotReady"}
 
 
 def ended(pod: Pod, exit_code: int, now: str) -> Json:
@@ -93,6 +120,7 @@ def _containers(pod: Pod, state: Json, started: str) -> Json:
             "ready": "running" in state,
             "started": "running" in state,
             "restartCount": 0,
+            "resources": container.resources,
             "state": state,
         }
 

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -11,7 +11,9 @@ import msgspec
 from cachetools import TLRUCache
 
 from berth.api.names import DEFAULT_SCHEDULER, PROXY_SCHEDULER
+from berth.api.references import Followed
 from berth.clock import Clock
+from berth.framework.dra import BROUGHT_TEMPLATE
 from berth.framework.listers import NodeLister, Occupant
 from berth.framework.plugin import Template
 from berth.framework.profile import Profile
@@ -23,7 +25,6 @@ from candidate.core.limits import Allowance, Lanes
 from candidate.core.manifest import (
     Identity,
     Offered,
-    decode_offered,
     delegate_manifest,
 )
 
@@ -43,6 +44,8 @@ class TemplateKey(NamedTuple):
     # The scheduler that must place the pod, if the pod or its Source says so.
     handover_to: str
     content: bytes
+    # The kinds that may be copied for it.
+    followed: tuple[Followed, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -104,19 +107,29 @@ class Admission:
             self._callers.give_back(key.source, done)
             return done(_TOO_MUCH)
         self._waiting[key] = [done]
-        offered = _read(key.content)
+        offered = _read(key)
         if isinstance(offered, Refusal):
             return self._conclude(key, offered)
         offered.spec["schedulerName"] = key.handover_to or DEFAULT_SCHEDULER
 
+        brings_account = offered.brings.service_account and Followed.ACCOUNT in key.followed
+        account = offered.spec.get("serviceAccountName")
+        stand_in: dict[str, str] = {}
+
         def dry_run(node: str, handover: str) -> None:
             manifest = delegate_manifest(offered, identity, node, anchor_uid)
+            manifest["spec"] |= stand_in
             request = create_pod(manifest, dry_run=True)
             self._lanes.submit(key.source, request, partial(learn, node, handover))
 
         def learn(node: str, handover: str, reply: Reply) -> None:
             pod = decode_pod(reply.body) if reply.ok else None
-            if node and (pod.spec.node_name != node if pod else reply.code in (400, 403, 422)):
+            lacks_account = not pod and f'serviceaccount "{account}" not found' in reply.message
+            if lacks_account and brings_account and not stand_in:
+                # Only the winner may write its copy.
+                stand_in.update(serviceAccountName="default", serviceAccount="default")
+                dry_run(node, handover)
+            elif node and (pod.spec.node_name != node if pod else reply.code in (400, 403, 422)):
                 # The node may be all that is wrong: a policy forbids it, or a webhook adds a gate.
                 dry_run("", "its admission takes no pod with a preset node")
             elif pod and pod.spec.scheduler_name == PROXY_SCHEDULER:
@@ -124,7 +137,10 @@ class Admission:
             elif pod:
                 self._conclude(key, _admitted(key, offered, profile, pod, handover))
             else:
-                self._conclude(key, api_refusal(reply))
+                refusal = api_refusal(reply)
+                note = f' (judged with the account "default", as "{account}" is not there yet)'
+                reason = refusal.reason + note if stand_in else refusal.reason
+                self._conclude(key, replace(refusal, reason=reason))
 
         if key.handover_to:
             dry_run("", "the pod or its Source asks for that")
@@ -147,6 +163,10 @@ class Admission:
 def _admitted(
     key: TemplateKey, offered: Offered, profile: Profile, pod: Pod, reason: str
 ) -> Admitted:
+    if offered.brings.claim_templates and Followed.CLAIM_TEMPLATE in key.followed:
+        for claim in pod.spec.resource_claims:
+            name = claim.get("resourceClaimTemplateName", "")
+            claim[BROUGHT_TEMPLATE] = offered.brings.claim_templates.get(name)
     spec = pod.spec
     queue = ""
     if spec.scheduling_gates:
@@ -168,9 +188,9 @@ def _admitted(
     )
 
 
-def _read(content: bytes) -> Offered | Refusal:
+def _read(key: TemplateKey) -> Offered | Refusal:
     try:
-        offered = decode_offered(content)
+        offered = Offered.parse(key.namespace, key.content)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         return Refusal(f"the offer is not a pod: {error}")
     # A kubelet evicts the target's own pods to admit one of these.

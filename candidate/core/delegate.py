@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import msgspec
 
-from berth.api.names import HANDOVER_REASON, HISTORY_FINALIZER, PINNED_TO, TEMPLATE
+from berth.api.names import HANDOVER_REASON, HISTORY_FINALIZER, PARTS, PINNED_TO, TEMPLATE
+from berth.api.parts import revision
 from berth.framework.verdicts import Refusal
 from berth.kube.calls import STRATEGIC_PATCH, Request, delete, patch
-from berth.kube.objects import Meta, Pod, PodStatus, find_condition
-from berth.link.refusals import to_wire
+from berth.kube.objects import Meta, Pod, PodStatus, Resources, find_condition
+from berth.link.refusals import MAX_REASON, to_wire
 from berth.link.v1 import link_pb2 as wire
 from candidate.core.manifest import Identity
 from candidate.core.reserved import Reserved
@@ -28,6 +29,10 @@ class Delegate:
     estimate: Reserved | None = None
     handover: str = ""
     template_digest: str = ""
+    revision: str = ""
+    # Its mark of what it uses, as the copies last heard it.
+    uses: str | None = None
+    sizes: tuple[Resources, ...] = ()
     watched: bool = False
 
     meta: Meta | None = None
@@ -68,6 +73,10 @@ class Delegate:
         self.interrupted |= meta.deletion_timestamp is not None and not status.finished
         news = not old or status != self.status or meta.deletion_timestamp != old.deletion_timestamp
         news |= pod.spec.node_name != self.node
+        marked = revision(meta.annotations.get(PARTS, ""))
+        sizes = tuple(c.resources for c in pod.spec.containers + pod.spec.init_containers)
+        news |= (marked, sizes) != (self.revision, self.sizes)
+        self.revision, self.sizes = marked, sizes
         self.meta = msgspec.structs.replace(meta, labels={}, annotations={}, owner_references=())
         self.node, self.status = pod.spec.node_name, status
         return news
@@ -109,9 +118,15 @@ class Delegate:
         report.never_ran = self.never_ran
         report.interrupted = self.interrupted
         report.handover = self.handover
+        report.revision = self.revision
         report.deleting = meta.deletion_timestamp is not None
         report.unsettled = HISTORY_FINALIZER in meta.finalizers
         return wire.CandidateMessage(report=report)
+
+    def warning(self, reason: str, message: str) -> wire.CandidateMessage:
+        attempt = wire.Attempt(pod_uid=self.identity.uid, number=self.identity.attempt)
+        warning = wire.Notice(attempt=attempt, reason=reason[:128], message=message[:MAX_REASON])
+        return wire.CandidateMessage(notice=warning)
 
 
 def absence(identity: Identity, refusal: Refusal) -> wire.CandidateMessage:

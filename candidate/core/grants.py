@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from berth.api.kinds import ClusterSourceSpec, SourceSpec
+from berth.api.kinds import ClusterSourceSpec, Follow, SourceSpec
 from berth.errors import describe_invalid
 from berth.kube.objects import Object
 from berth.settings.waits import Wait, wait_from
@@ -22,6 +22,7 @@ class Grant(NamedTuple):
     quota: dict[str, int]
     # The namespace of a Source, or "" for a ClusterSource.
     scope: str
+    follow: Follow
 
 
 class Grants:
@@ -54,7 +55,9 @@ class Grants:
         else:
             namespaces = tuple(spec.namespaces) if isinstance(spec, ClusterSourceSpec) else ()
             wait = wait_from(spec.pre_bind_wait, title)
-            grant = Grant(namespaces, wait, spec.always_handover, spec.quota, meta.namespace)
+            grant = Grant(
+                namespaces, wait, spec.always_handover, spec.quota, meta.namespace, spec.follow
+            )
             self._grants.setdefault(meta.name, {})[meta.namespace] = grant
         self.on_change()
 

@@ -52,7 +52,12 @@ class Holdings:
         """None if nothing limits it."""
         return min(self._limits(source, namespace, requests), default=None)
 
-    def _limits(self, source: str, namespace: str, requests: Amounts) -> Iterator[Headroom]:
+    def over_quota(self, source: str, namespace: str, more: Amounts) -> str:
+        """Empty if the source may have that much more."""
+        quotas = self._quotas(source, namespace, more)
+        return min((quota.limit for quota in quotas if quota.pods < 1), default="")
+
+    def _quotas(self, source: str, namespace: str, requests: Amounts) -> Iterator[Headroom]:
         if (grant := self._grants.find(source, namespace)) and grant.quota:
             used = self._totals[source, grant.scope]
             for resource in grant.quota.keys() & requests.keys():
@@ -60,6 +65,9 @@ class Holdings:
                 numbers = (format_amount(resource, n) for n in (most, used[resource], asked))
                 text = "the source's quota of {} is {}, with {} in use, and the pod asks for {}"
                 yield Headroom((most - used[resource]) // asked, text.format(resource, *numbers))
+
+    def _limits(self, source: str, namespace: str, requests: Amounts) -> Iterator[Headroom]:
+        yield from self._quotas(source, namespace, requests)
         if len(self._links) > 1 and (sources := len({link.source for link in self._links})) > 1:
             reserved = self._totals[source, _RESERVED]
             for resource, asked in requests.items():

@@ -9,14 +9,16 @@ from functools import partial
 from cachetools import FIFOCache
 
 from berth.api import names
+from berth.api.references import from_mark
 from berth.clock import Clock, backoff
 from berth.framework.verdicts import Refusal, Retry
 from berth.kube.calls import REQUEST_TIMEOUT, Reply, Request
 from berth.kube.footprint import footprint
-from berth.kube.objects import Pod, decode_pod, find_condition
+from berth.kube.objects import Meta, Pod, decode_pod, find_condition
 from berth.link.v1 import link_pb2 as wire
 from candidate.core.admission import Admission, api_refusal
 from candidate.core.anchor import Anchor
+from candidate.core.copies.intake import Copies
 from candidate.core.delegate import Delegate, absence, forgotten
 from candidate.core.holdings import Holding, Holdings
 from candidate.core.limits import MAX_INQUIRIES, Allowance, Lanes
@@ -31,6 +33,7 @@ log = logging.getLogger(__name__)
 # A create that has not landed this long after it was sent never will.
 CREATE_DEADLINE = REQUEST_TIMEOUT + 5.0
 _DEPARTED_UIDS = 4096
+_EVENT_LEAD_SECONDS = 2.0
 
 
 class Ledger:
@@ -44,6 +47,7 @@ class Ledger:
         holdings: Holdings,
         anchor: Anchor,
         sessions: Mapping[LinkId, Session],
+        copies: Copies,
     ) -> None:
         self.observer = Observer()
         self._clock = clock
@@ -54,6 +58,7 @@ class Ledger:
         self._admission = admission
         self._handovers = handovers
         self._sessions = sessions
+        self._copies = copies
         self._delegates: dict[LinkId, dict[tuple[str, int], Delegate]] = {}
         # By the delegate's own UID, so that one whose marks are edited is still followed.
         self._watched: dict[str, Delegate] = {}
@@ -82,7 +87,7 @@ class Ledger:
 
     def create(self, reserved: Reserved, anchor_uid: str) -> None:
         identity, admitted, cycle = reserved.identity, reserved.admitted, reserved.cycle
-        if known := self._find(identity.link, identity.uid, identity.attempt):
+        if known := self.find(identity.link, identity.uid, identity.attempt):
             reserved.give_up()
             return self._tell(known)
         delegate = self._add(identity)
@@ -99,11 +104,20 @@ class Ledger:
             return self._never_created(delegate, replace(request, retry=Retry.POD_LATER))
         reserved.count_against_source()
         request = replace(request, fenced=True)
-        self._lanes.submit(identity.link.source, request, partial(self._created, delegate))
+        # Meanwhile the delegate is known, so no Inquiry is told that it is absent.
+        send = partial(self._send_create, delegate, request)
+        self._copies.prepare(identity, admitted.offered.uses, send)
+
+    def _send_create(self, delegate: Delegate, request: Request, problem: str) -> None:
+        if problem:
+            return self._never_created(delegate, Refusal(problem, Retry.TEMPLATE_LATER))
+        if delegate.creating:
+            done = partial(self._created, delegate)
+            self._lanes.submit(delegate.identity.link.source, request, done)
 
     def inquire(self, session: Session, inquiry: wire.Inquiry) -> None:
         uid, number = inquiry.attempt.pod_uid, inquiry.attempt.number
-        if known := self._find(session.link, uid, number):
+        if known := self.find(session.link, uid, number):
             return self._tell(known)
         identity = Identity(session.link, uid, number, inquiry.namespace, inquiry.pod_name)
         key, asked_in = (session, identity), SessionId.parse(inquiry.session)
@@ -118,7 +132,7 @@ class Ledger:
             self._inquiry_places.give_back(session.link.source, key)
             if pod:
                 self._observe(pod)
-            if not self._find(session.link, uid, number) and not (pod and number == 0):
+            if not self.find(session.link, uid, number) and not (pod and number == 0):
                 none = Refusal("it has no such pod", Retry.POD_LATER)
                 in_doubt = self._anchor.may_have_let_go(identity, asked_in.era)
                 session.send(forgotten(identity) if in_doubt else absence(identity, none))
@@ -128,7 +142,7 @@ class Ledger:
         self._clock.after(max(0.0, delay), partial(self._look_up, identity, answer))
 
     def settle(self, link: LinkId, attempt: wire.Attempt) -> None:
-        if delegate := self._find(link, attempt.pod_uid, attempt.number):
+        if delegate := self.find(link, attempt.pod_uid, attempt.number):
             self.let_go(delegate)
 
     def let_go(self, delegate: Delegate) -> None:
@@ -136,12 +150,12 @@ class Ledger:
         self._tend(delegate)
 
     def withdraw(self, link: LinkId, attempt: wire.Attempt) -> None:
-        if delegate := self._find(link, attempt.pod_uid, attempt.number):
+        if delegate := self.find(link, attempt.pod_uid, attempt.number):
             delegate.withdrawal_wanted = True
             self._tend(delegate)
 
     def delete(self, link: LinkId, deletion: wire.Deletion) -> None:
-        if delegate := self._find(link, deletion.attempt.pod_uid, deletion.attempt.number):
+        if delegate := self.find(link, deletion.attempt.pod_uid, deletion.attempt.number):
             delegate.deletion = wire.Deletion()
             # A copy, since a part of a batch keeps the whole batch in memory.
             delegate.deletion.CopyFrom(deletion)
@@ -166,6 +180,19 @@ class Ledger:
             if last:
                 delegate.observe(last, from_watch=True)
             self._mark_gone(delegate)
+
+    def saw(self, pod: Pod) -> None:
+        """In the reply to a write."""
+        self._observe(pod)
+
+    def warned(self, about: Meta, reason: str, message: str, *, again: bool = True) -> None:
+        if delegate := self._watched.get(about.uid):
+            if session := self._sessions.get(delegate.identity.link):
+                session.send(delegate.warning(reason, message))
+        elif again:
+            # The event may have overtaken its pod.
+            repeat = partial(self.warned, about, reason, message, again=False)
+            self._clock.after(_EVENT_LEAD_SECONDS, repeat)
 
     def relisting(self) -> None:
         """The watch had a gap, in which a delegate may have started, or come and gone."""
@@ -202,6 +229,7 @@ class Ledger:
             self.observer.created("failed")
             log.info("no delegate: %s", refusal.reason, extra=delegate.identity.log_keys)
             reserved.give_up()
+            self._copies.keeper.leave(delegate.identity)
             self._admission.forget(reserved.admitted.key)
             self._forget(delegate)
             if session := self._sessions.get(delegate.identity.link):
@@ -232,7 +260,7 @@ class Ledger:
         if not delegate:
             if not (identity := identify(pod.metadata)) or pod.metadata.uid in self._departed:
                 return None
-            known = self._find(identity.link, identity.uid, identity.attempt)
+            known = self.find(identity.link, identity.uid, identity.attempt)
             if known and known.meta and known.meta.uid != pod.metadata.uid:
                 return None
             delegate = known or self._add(identity)
@@ -249,6 +277,10 @@ class Ledger:
                 reserved.admitted.profile.post_bind(reserved.cycle)
             if footprint(pod) != reserved.admitted.occupant.footprint:
                 self._admission.forget(reserved.admitted.key)
+        uses = pod.metadata.annotations.get(names.USES, "")
+        if uses != delegate.uses and not delegate.gone:
+            delegate.uses = uses
+            self._copies.keeper.use(delegate.identity, from_mark(pod.metadata.namespace, uses))
         if delegate.observe(pod, from_watch=from_watch):
             owner = delegate.identity
             holding = Holding(owner.link.source, owner.namespace, footprint(pod).requests)
@@ -263,6 +295,7 @@ class Ledger:
             delegate.gone = True
             log.info("its delegate is gone", extra=delegate.identity.log_keys)
             self._holdings.set(delegate, None)
+            self._copies.keeper.leave(delegate.identity)
             if delegate.assumed:
                 self._snapshot.discharge(delegate.assumed)
                 delegate.assumed = None
@@ -314,7 +347,7 @@ class Ledger:
         if delegate.meta and (session := self._sessions.get(delegate.identity.link)):
             session.send(delegate.report())
 
-    def _find(self, link: LinkId, uid: str, attempt: int) -> Delegate | None:
+    def find(self, link: LinkId, uid: str, attempt: int) -> Delegate | None:
         return self._delegates.get(link, {}).get((uid, attempt))
 
     def _add(self, identity: Identity) -> Delegate:
@@ -324,7 +357,7 @@ class Ledger:
 
     def _forget(self, delegate: Delegate) -> None:
         identity = delegate.identity
-        if self._find(identity.link, identity.uid, identity.attempt) is delegate:
+        if self.find(identity.link, identity.uid, identity.attempt) is delegate:
             del self._delegates[identity.link][identity.uid, identity.attempt]
             if not self._delegates[identity.link]:
                 del self._delegates[identity.link]

@@ -14,6 +14,9 @@ MAX_TEMPLATE_BYTES = 2**20
 # The bytes of different templates that await their dry run, and that are reserved or wait for room.
 MAX_JUDGED_BYTES = 8 * 2**20
 MAX_KEPT_BYTES = 16 * 2**20
+# The bytes of the originals that it has sent, and of the amendments that are under way.
+MAX_ORIGINAL_BYTES = 64 * 2**20
+MAX_AMENDMENT_BYTES = 4 * 2**20
 # With more calls than this waiting for the API server, its offers go elsewhere.
 MAX_PENDING_CALLS = 2048
 _MAX_NAME, _MAX_AVOIDED = 253, 64

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from berth.api import names
+from berth.api import names, parts
+from berth.api.references import Outline, Ref, as_mark, references
 from berth.kube.calls import resource_path
 from berth.kube.objects import REQUIRED, Json, Meta
 
 # A kubelet takes a pod that is marked as a mirror for a critical one, and evicts others for it.
-_OWN_MARKS = (f"{names.GROUP}/", "kubernetes.io/config.")
+OWN_MARKS = (f"{names.GROUP}/", "kubernetes.io/config.")
 
 
 class LinkId(NamedTuple):
@@ -49,14 +50,54 @@ class _Marks(msgspec.Struct):
     annotations: dict[str, str] = {}
 
 
-class Offered(msgspec.Struct):
+class Brings(msgspec.Struct, rename="camel"):
+    """What would follow the pod, so that the target need not have it yet."""
+
+    service_account: bool = False
+    claim_templates: dict[str, Json] = {}
+
+
+class _Template(msgspec.Struct):
     """All that a source may say about a delegate."""
 
     spec: Json
     metadata: _Marks = msgspec.field(default_factory=_Marks)
+    brings: Brings = msgspec.field(default_factory=Brings)
 
 
-decode_offered = msgspec.json.Decoder(Offered).decode
+_decode_template = msgspec.json.Decoder(_Template).decode
+
+
+class Offered(NamedTuple):
+    spec: Json
+    labels: dict[str, str]
+    # With the marks that are the same for all pods of the template.
+    annotations: dict[str, str]
+    brings: Brings
+    uses: frozenset[Ref]
+
+    @classmethod
+    def parse(cls, namespace: str, content: bytes) -> "Offered":
+        template = _decode_template(content)
+        labels, given = template.metadata.labels, template.metadata.annotations
+        outline = msgspec.convert(template.spec, Outline)
+        annotations = _without_own_marks(given)
+        if uses := references(namespace, outline):
+            annotations[names.USES] = as_mark(uses)
+        prints = parts.as_mark(parts.fingerprints(parts.parts_of(labels, given, outline)))
+        if len(prints) <= parts.MAX_MARK_BYTES:
+            annotations[names.PARTS] = prints
+        return cls(template.spec, labels, annotations, template.brings, uses)
+
+
+def anchor_reference(uid: str) -> Json:
+    return {
+        "apiVersion": names.API_VERSION,
+        "kind": "Anchor",
+        "name": names.ANCHOR,
+        "uid": uid,
+        "controller": True,
+    }
 
 
 def delegate_manifest(offered: Offered, identity: Identity, node: str, anchor_uid: str) -> Json:
@@ -64,13 +105,6 @@ def delegate_manifest(offered: Offered, identity: Identity, node: str, anchor_ui
 
     Without a node it is for the target's own scheduler.
     """
-    owner = {
-        "apiVersion": names.API_VERSION,
-        "kind": "Anchor",
-        "name": names.ANCHOR,
-        "uid": anchor_uid,
-        "controller": True,
-    }
     labels = {names.SOURCE: identity.link.source, names.SOURCE_UID: identity.uid}
     annotations = {
         names.SOURCE_NAME: identity.pod_name,
@@ -84,10 +118,10 @@ def delegate_manifest(offered: Offered, identity: Identity, node: str, anchor_ui
         "metadata": {
             "name": identity.name,
             "namespace": identity.namespace,
-            "labels": offered.metadata.labels | labels,
-            "annotations": _without_own_marks(offered.metadata.annotations) | annotations,
+            "labels": offered.labels | labels,
+            "annotations": offered.annotations | annotations,
             "finalizers": [names.HISTORY_FINALIZER],
-            "ownerReferences": [owner],
+            "ownerReferences": [anchor_reference(anchor_uid)],
         },
         "spec": {"hostname": hostname} | offered.spec | {"nodeName": node},
     }
@@ -106,7 +140,7 @@ def pin(manifest: Json, node: str) -> None:
 
 
 def _without_own_marks(annotations: dict[str, str]) -> dict[str, str]:
-    return {key: text for key, text in annotations.items() if not key.startswith(_OWN_MARKS)}
+    return {key: text for key, text in annotations.items() if not key.startswith(OWN_MARKS)}
 
 
 def identify(meta: Meta) -> Identity | None:

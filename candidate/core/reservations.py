@@ -100,7 +100,12 @@ class Reservations:
         else:
             scheduler = offer.handover_to or (DEFAULT_SCHEDULER if grant.always_handover else "")
             key = TemplateKey(
-                session.link.source, namespace, profile.name, scheduler, offer.template
+                session.link.source,
+                namespace,
+                profile.name,
+                scheduler,
+                offer.template,
+                grant.follow.kinds,
             )
             self._admission.check(
                 key, entry.identity, profile, anchor_uid, partial(self._reserve, entry)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from berth.api.references import Followed
 from berth.backlog import Backlog
 from berth.clock import Clock
 from berth.framework.assembly import ProfilePlan
@@ -19,7 +20,9 @@ from berth.link.version import PROTOCOL_VERSION
 from berth.settings.waits import Wait
 from candidate.core.absentees import Absentees
 from candidate.core.admission import Admission
+from candidate.core.amendments import Amendments
 from candidate.core.anchor import Anchor
+from candidate.core.copies.intake import Copies
 from candidate.core.delegate import absence
 from candidate.core.fitting import Fitter
 from candidate.core.grants import Grants
@@ -89,6 +92,7 @@ class CandidateScheduler:
         self._reservations = Reservations(
             clock, fitter, self.grants, admission, self._waitlist, self.profiles
         )
+        self.copies = Copies(clock, self._lanes, self.anchor, self.grants)
         self.ledger = Ledger(
             clock,
             self._lanes,
@@ -98,7 +102,9 @@ class CandidateScheduler:
             self.holdings,
             self.anchor,
             self._sessions,
+            self.copies,
         )
+        self._amendments = Amendments(self._lanes, self.grants, self.holdings, self.ledger)
         self._absentees = Absentees(clock, api, self.anchor, self.grants, self.ledger)
         clock.after(_REVIEW_SECONDS, self._keep_reviewing)
 
@@ -137,6 +143,7 @@ class CandidateScheduler:
             cluster_name=self._settings.cluster_name,
             ledger=f"{self._cluster_uid}/{source}",
             session=str(name),
+            follows=True,
         )
         send(wire.CandidateMessage(welcome=welcome))
         for report in self.ledger.inventory(link):
@@ -151,6 +158,7 @@ class CandidateScheduler:
             del self._sessions[session.link]
             self._reservations.close(session)
             self._waitlist.close(session)
+            self.copies.close(session.link)
             log.info("source %r disconnected", session.link.source)
 
     def receive(self, session: Session, message: wire.ProxyMessage) -> None:
@@ -178,6 +186,14 @@ class CandidateScheduler:
                 self.ledger.delete(session.link, message.deletion)
             case "forget_template":
                 self._waitlist.forget(session, message.forget_template)
+            case "original":
+                self.copies.take(session, message.original)
+            case "forget_original":
+                self.copies.forget(session.link, message.forget_original)
+            case "following":
+                self.copies.begin(session)
+            case "amendment":
+                self._amendments.take(session, message.amendment)
 
     def observe_with(self, observer: Observer) -> None:
         self._reservations.observer = self.ledger.observer = observer
@@ -212,6 +228,7 @@ class CandidateScheduler:
             if reason := self.grants.why_unknown(session.link.source):
                 self._end(session, "PERMISSION_DENIED", reason)
         self._waitlist.wake_all()
+        self.copies.keeper.doubt(*Followed)
 
     def _anchor_changed(self) -> None:
         for session in list(self._sessions.values()):

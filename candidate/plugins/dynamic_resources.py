@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from cachetools import LRUCache
 
-from berth.framework.dra import Device
+from berth.framework.dra import BROUGHT_TEMPLATE, Device
 from berth.framework.listers import Change, NodeLister
 from berth.framework.plugin import Cycle, Handle, Plugin
 from berth.framework.selection import node_selector, select_nodes
@@ -115,9 +115,10 @@ class DynamicResources(Plugin[NodeLister]):
         demand: _Demand = Counter()
         for entry in pod.spec.resource_claims:
             if name := entry.get("resourceClaimTemplateName"):
-                if not (template := self._dra.claim_template(namespace, name)):
+                template = self._dra.claim_template(namespace, name)
+                if not (spec := template.spec if template else entry.get(BROUGHT_TEMPLATE)):
                     raise _MissingError(f'resourceclaimtemplate "{name}" not found')
-                demand += self._demand_of(template.spec["spec"].get("devices", {}))
+                demand += self._demand_of(spec["spec"].get("devices", {}))
             else:
                 claim = self._dra.claim(namespace, entry.get("resourceClaimName", ""))
                 if not (claim and "allocation" in claim.status):

@@ -19,7 +19,7 @@ from berth.clock import Clock, Timer, backoff
 from berth.framework.plugin import Template
 from berth.framework.profile import Filtered, Profile
 from berth.framework.verdicts import Mask, Refusal, Retry
-from berth.kube.objects import Pod
+from berth.kube.objects import Json, Pod
 from berth.link.v1 import link_pb2 as wire
 from berth.settings.waits import Wait, filter_wait
 from proxy.core.fleet import Fleet, Target
@@ -162,9 +162,9 @@ class Groups:
         self._by_key: dict[Hashable, Group] = {}
         self._polls: dict[tuple[Group, Target], Timer] = {}
 
-    def join(self, pod: SourcePod, standing: Standing | None) -> Group:
+    def join(self, pod: SourcePod, standing: Standing | None, brings: Json) -> Group:
         meta, scheduler = pod.metadata, pod.view.spec.scheduler_name
-        content = template_of(pod)
+        content = template_of(pod, brings)
         asks: Hashable = wish_annotations(meta.annotations)
         if asks and speaks_of_virtual_nodes(meta.annotations):
             # The template lacks the terms that are for virtual nodes alone.

@@ -11,11 +11,12 @@ from berth.framework.plugin import Cycle, Template
 from berth.framework.verdicts import Refusal, Retry
 from berth.kube.calls import Api, Reply
 from berth.kube.events import EventRecorder
-from berth.kube.objects import PodStatus
+from berth.kube.objects import Meta, PodStatus
 from berth.link.v1 import link_pb2 as wire
 from proxy.core import handover, mirror, outages, writes
 from proxy.core.explanation import gist
 from proxy.core.fleet import Fleet, Link, Target, virtual_node_name
+from proxy.core.following.supply import Supply
 from proxy.core.groups import ProxyProfile
 from proxy.core.offering import Applicant, Offering
 from proxy.core.pods import Choice, SourcePod
@@ -43,6 +44,7 @@ class Lifecycle:
         profiles: Mapping[str, ProxyProfile],
     ) -> None:
         self.roster = Roster()
+        self.supply = Supply(clock, api, lambda uid: self._advance(self.roster.pods[uid]))
         self._clock = clock
         self._writer = Writer(clock, api, self._advance)
         self._backlog = backlog
@@ -62,6 +64,7 @@ class Lifecycle:
     def pod_removed(self, uid: str, last: SourcePod | None) -> None:
         if tracked := self.roster.pods.get(uid):
             tracked.removed = True
+            self.supply.remove(tracked.pod.metadata)
             self._fleet.census.set_claimed(tracked.pod.metadata, None)
             self._offering.withdraw(tracked.applicant)
             self._advance(tracked)
@@ -72,6 +75,12 @@ class Lifecycle:
         if tracked:
             self._advance(tracked)
         return tracked is not None
+
+    def won_by(self, target: Target, attempt: wire.Attempt) -> Meta | None:
+        tracked = self.roster.pods.get(attempt.pod_uid)
+        if not tracked or not tracked.claim or not self._link(tracked):
+            return None
+        return tracked.pod.metadata if tracked.claim.target == target.key else None
 
     def link_opened(self, target: Target, inventory: list[wire.Report]) -> list[wire.Report]:
         """Returns the reports on which no pod has a claim."""
@@ -113,6 +122,7 @@ class Lifecycle:
         """`idle` allows the writes that can wait."""
         if tracked.removed:
             return self._clear_away(tracked)
+        self._follow(tracked)
         if tracked.busy or tracked.pod.metadata.version <= tracked.outdated:
             return
         if claim := tracked.recorded_claim():
@@ -134,6 +144,24 @@ class Lifecycle:
         if tracked.claim and not self._link(tracked):
             return self._take_unlinked(step, tracked, tracked.claim.target, idle)
         self._take(step, tracked, idle)
+
+    def _follow(self, tracked: Tracked) -> None:
+        link, delegate, pick = self._link(tracked), tracked.delegate, tracked.applicant.pick
+        exists = delegate is not None and delegate.exists
+        committed = not delegate and pick is not None and pick.committed and pick.link is link
+        self.supply.update(tracked.pod, link if exists or committed else None)
+        if link and delegate and exists:
+            wake = partial(self._advance, tracked)
+            tracked.amending.review(tracked.pod, delegate, link, self._clock, wake)
+
+    def _offer(self, tracked: Tracked) -> None:
+        applicant = tracked.applicant
+        if not applicant.pick:
+            brings = self.supply.brings(tracked.pod.metadata)
+            if brings != applicant.brings:
+                self._offering.withdraw(applicant)
+                applicant.brings = brings
+        self._offering.submit(applicant, tracked.pod)
 
     def _take_unlinked(self, usual: Step, tracked: Tracked, key: str, idle: bool) -> None:
         target, pod = self._fleet.by_key.get(key), tracked.pod
@@ -191,9 +219,11 @@ class Lifecycle:
 
     def _schedule(self, tracked: Tracked, idle: bool) -> None:
         pod, applicant = tracked.pod, tracked.applicant
+        if (obstacle := self.supply.obstacle(pod.metadata)) is not None:
+            return self._explain(tracked, obstacle, idle) if obstacle else None
         if not applicant.pick:
             applicant.standing = None
-        self._offering.submit(applicant, pod)
+        self._offer(tracked)
         if applicant.pick and applicant.pick.approved:
             choice, request = writes.record(pod, applicant.pick, applicant.decision)
             self._writer.write(
@@ -217,7 +247,7 @@ class Lifecycle:
         if link and standing:
             if not applicant.pick:
                 applicant.standing = standing
-            self._offering.submit(applicant, tracked.pod)
+            self._offer(tracked)
             if applicant.pick and applicant.pick.approved and not tracked.told.withdrawal:
                 # The pick is kept meanwhile, or one free place would draw out every stuck pod.
                 self._offering.land(applicant)
@@ -243,6 +273,7 @@ class Lifecycle:
         if reply.ok and wanted and pick.target.link is pick.link:
             tracked.void = ()
             self.roster.set_claim(tracked, choice)
+            self.supply.update(tracked.pod, pick.link)
             self._offering.commit(tracked.applicant, pick)
             self._await_report(tracked)
             return

@@ -9,6 +9,7 @@ from berth.kube.objects import (
     ContainerStatus,
     Json,
     PodStatus,
+    Resources,
     find_condition,
     with_condition,
 )
@@ -16,13 +17,21 @@ from proxy.core.pods import SourcePod
 from proxy.core.steps import TARGET_LOST, Delegate
 
 _DISRUPTION = "DisruptionTarget"
-_CONDITIONS = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", _DISRUPTION)
+_RESIZING = ("PodResizePending", "PodResizeInProgress")
+_STARTING = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady")
+_CONDITIONS = (*_STARTING, *_RESIZING, _DISRUPTION)
 _CONDITION_FIELDS = ("type", "status", "reason", "message")
 
 
 def mirrored(pod: SourcePod, delegate: Delegate, target: str, now: str) -> PodStatus:
     own, theirs = pod.view.status, delegate.status
-    conditions = own.conditions
+    conditions = tuple(
+        condition
+        for condition in own.conditions
+        if condition["type"] not in _RESIZING
+        or find_condition(theirs.conditions, condition["type"])
+    )
+    debuggers = [Container(container["name"]) for container in pod.outline.ephemeral_containers]
     if pod.placed and find_condition(conditions, "PodScheduled").get("status") == "False":
         conditions = with_condition(conditions, {"type": "PodScheduled", "status": "True"}, now)
     for condition in theirs.conditions:
@@ -35,6 +44,7 @@ def mirrored(pod: SourcePod, delegate: Delegate, target: str, now: str) -> PodSt
         init_container_statuses=_of_own(
             theirs.init_container_statuses, pod.view.spec.init_containers
         ),
+        ephemeral_container_statuses=_of_own(theirs.ephemeral_container_statuses, debuggers),
     )
     if status.finished and delegate.interrupted and not pod.deleting:
         return _deleted(status, target, now)
@@ -71,6 +81,7 @@ def _failed(status: PodStatus, now: str) -> PodStatus:
         conditions=conditions,
         container_statuses=tuple(map(_lost, status.container_statuses)),
         init_container_statuses=tuple(map(_lost, status.init_container_statuses)),
+        ephemeral_container_statuses=tuple(map(_lost, status.ephemeral_container_statuses)),
     )
 
 
@@ -96,12 +107,25 @@ def _adopt(conditions: tuple[Json, ...], theirs: Json, now: str) -> tuple[Json, 
 def _of_own(
     statuses: Iterable[ContainerStatus], containers: Iterable[Container]
 ) -> tuple[ContainerStatus, ...]:
-    """Not the sidecars that the target injected, nor the sizes that its admission chose."""
-    names = {container.name for container in containers}
+    """Not the sidecars that the target injected."""
+    asked = {container.name: container.resources for container in containers}
     return tuple(
-        replace(status, resources=None, allocated_resources={})
+        replace(status, resources=_sizes(status, asked[status.name]), allocated_resources={})
         for status in statuses
-        if status.name in names
+        if status.name in asked
+    )
+
+
+def _sizes(status: ContainerStatus, asked: Resources) -> Resources | None:
+    """An API server resizes no running container whose status lacks them.
+
+    Not those that the target's admission added, which the source's quota would count.
+    """
+    if (theirs := status.resources) is None:
+        return None
+    return Resources(
+        {name: amount for name, amount in theirs.requests.items() if name in asked.requests},
+        {name: amount for name, amount in theirs.limits.items() if name in asked.limits},
     )
 
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import msgspec
@@ -13,6 +13,7 @@ from berth.clock import Clock, Debounced
 from berth.framework.plugin import Cycle
 from berth.framework.queue import SchedulingQueue
 from berth.framework.verdicts import Refusal, Retry
+from berth.kube.objects import Json
 from berth.link.refusals import from_wire
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.decisions import clip, sum_up
@@ -41,6 +42,8 @@ class Applicant:
     attempt: int = 0
     avoid_nodes: tuple[str, ...] = ()
     standing: Standing | None = None
+    # What would follow it, as far as that bears on a target's answer.
+    brings: Json = field(default_factory=dict)
     group: Group | None = None
     round: Round | None = None
     pick: Pick | None = None
@@ -104,7 +107,7 @@ class Offering:
         ):
             return
         applicant.pod = pod
-        group = self._groups.join(pod, applicant.standing)
+        group = self._groups.join(pod, applicant.standing, applicant.brings)
         if group is applicant.group:
             return self._groups.leave(group)
         self.withdraw(applicant)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import msgspec
 
 from berth.api.names import CHOICE, PLACED_ON, PLACING_FINALIZER
+from berth.api.references import Outline, outline_of
 from berth.kube.calls import resource_path
 from berth.kube.objects import Fields, Meta, Pod, decode_pod
 
@@ -37,6 +38,7 @@ class SourcePod:
     choice: Choice | None
     # A delegate has existed, so its absence now means that it vanished.
     placed: bool
+    outline: Outline
 
     @classmethod
     def parse(cls, raw: bytes | msgspec.Raw) -> "SourcePod":
@@ -45,7 +47,7 @@ class SourcePod:
         # An emptied mark says that the kubelet rejected the delegate, which is being replaced.
         replacing = choice is not None and view.metadata.annotations.get(PLACED_ON) == ""
         placed = bool(view.spec.node_name) and not replacing
-        return cls(view, b"" if placed else bytes(raw), choice, placed)
+        return cls(view, b"" if placed else bytes(raw), choice, placed, outline_of(raw))
 
     @property
     def metadata(self) -> Meta:

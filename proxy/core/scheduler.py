@@ -14,6 +14,7 @@ from berth.kube.events import EventRecorder
 from berth.link.v1 import link_pb2 as wire
 from berth.settings.waits import Wait
 from proxy.core.fleet import CONNECTING, Fleet, Link, Target
+from proxy.core.following.warnings import Warnings
 from proxy.core.groups import ProxyProfile
 from proxy.core.lifecycle import Lifecycle
 from proxy.core.offering import Offering
@@ -54,6 +55,7 @@ class ProxyScheduler:
         self.fleet.on_edit = self.pods.review
         self.squatters = Squatters(clock, api)
         self._strays = Strays(clock, api)
+        self._warnings = Warnings(clock, api, backlog, self.pods.supply, self.pods.won_by)
         self._clock = clock
 
     def pods_in_hand(self) -> int:
@@ -63,6 +65,8 @@ class ProxyScheduler:
         target.link, target.lost_since = link, None
         for report in self.pods.link_opened(target, inventory):
             self._strays.check(target, report)
+        if link.welcome.follows:
+            link.send(wire.ProxyMessage(following=wire.Following()))
         self.fleet.on_change()
 
     def link_failed(self, target: Target, problem: str) -> None:
@@ -87,5 +91,7 @@ class ProxyScheduler:
             case "report":
                 if not self.pods.reported(target, message.report):
                     self._strays.check(target, message.report)
+            case "notice":
+                self._warnings.relay(target, message.notice)
             case "capacity" if message.capacity.ByteSize() <= _MAX_CAPACITY_BYTES:
                 target.capacity = wire.Capacity.FromString(message.capacity.SerializeToString())

@@ -16,7 +16,7 @@ from proxy.core.pods import SourcePod
 
 # The reason of a pod that is not Ready, or was evicted, because its target cannot be reached.
 TARGET_LOST = "TargetLost"
-_MAX_NODE_NAME = 253
+_MAX_NODE_NAME, _MAX_REVISION = 253, 64
 _decode_status = msgspec.json.Decoder(PodStatus).decode
 
 
@@ -35,6 +35,7 @@ class Delegate:
     deleting: bool = False
     unsettled: bool = False
     handover: str = ""
+    revision: str = ""
 
     @classmethod
     def reported(cls, report: wire.Report) -> "Delegate | None":
@@ -58,6 +59,7 @@ class Delegate:
             report.deleting,
             report.unsettled,
             report.handover[:MAX_REASON],
+            report.revision[:_MAX_REVISION],
         )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from berth.clock import Timer
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.fleet import key_of_node
+from proxy.core.following.amending import Amending
 from proxy.core.offering import Applicant
 from proxy.core.pods import Choice, SourcePod
 from proxy.core.steps import Delegate
@@ -40,6 +41,7 @@ class Tracked:
     # Choices that are on the pod, or may yet land there, and are known to have no delegate.
     void: tuple[Choice, ...] = ()
     rejections: int = 0
+    amending: Amending = field(default_factory=Amending)
     # A hash of the last warning that was logged, less its numbers.
     warned: int = 0
     # When its handed-over delegate was first seen without a node, and where it was stuck so far.

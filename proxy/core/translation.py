@@ -5,11 +5,13 @@ their work.
 """
 
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 
 import msgspec
 
 from berth.api import admiralty
 from berth.api.names import GROUP, SOURCE_NAME, VIRTUAL_NODE
+from berth.api.parts import parts_of
 from berth.api.wishes import Wishes, read_wishes
 from berth.kube.objects import PREFERRED, REQUIRED, Json
 from proxy.core import tolerations
@@ -41,7 +43,7 @@ class _RawPod(msgspec.Struct):
 _decode_raw = msgspec.json.Decoder(_RawPod).decode
 
 
-def template_of(pod: SourcePod) -> bytes:
+def template_of(pod: SourcePod, brings: Json | None = None) -> bytes:
     spec = _decode_raw(pod.raw).spec
     for field in _SOURCE_FIELDS:
         spec.pop(field, None)
@@ -51,14 +53,30 @@ def template_of(pod: SourcePod) -> bytes:
     _unmerge_label_keys(spec, pod.metadata.labels)
     if speaks_of_virtual_nodes(pod.metadata.annotations):
         _drop_virtual_node_terms(spec)
-    for reference in _downward_references(spec, containers):
-        if reference.get("fieldPath") == "metadata.name":
-            reference["fieldPath"] = f"metadata.annotations['{SOURCE_NAME}']"
+    _keep_name(spec, containers)
     metadata = {
         "labels": _without_source_marks(pod.metadata.labels),
         "annotations": _without_source_marks(pod.metadata.annotations),
     }
-    return msgspec.json.encode({"metadata": metadata, "spec": spec})
+    template = {"metadata": metadata, "spec": spec}
+    return msgspec.json.encode(template | {"brings": brings} if brings else template)
+
+
+def parts_for_delegate(pod: SourcePod) -> Json:
+    outline, meta = pod.outline, pod.metadata
+    if outline.ephemeral_containers:
+        added = list(deepcopy(outline.ephemeral_containers))
+        _drop_token({"volumes": pod.view.spec.volumes}, added)
+        _keep_name({}, added)
+        outline = msgspec.structs.replace(outline, ephemeral_containers=tuple(added))
+    labels, annotations = map(_without_source_marks, (meta.labels, meta.annotations))
+    return parts_of(labels, annotations, outline, pod.view.status.conditions)
+
+
+def _keep_name(spec: Json, containers: list[Json]) -> None:
+    for reference in _downward_references(spec, containers):
+        if reference.get("fieldPath") == "metadata.name":
+            reference["fieldPath"] = f"metadata.annotations['{SOURCE_NAME}']"
 
 
 def _without_source_marks(marks: dict[str, str]) -> dict[str, str]:

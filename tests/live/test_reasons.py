@@ -64,7 +64,8 @@ def test_bad_annotation_holds_only_its_own_pod_until_mended(sandbox):
 
 def test_missing_service_account_is_named_and_waited_for(sandbox):
     account = resource("v1", "ServiceAccount", "robot")
-    sandbox.source.create(account)
+    kept_here = {"name": "robot", "annotations": {names.FOLLOW: "false"}}
+    sandbox.source.create(account | {"metadata": kept_here})
     sandbox.source.create(pod_json(serviceAccountName="robot"))
     assert sandbox.reason("pod").count('serviceaccount "robot" not found') == 2
     sandbox.targets[1].create(account)

@@ -90,6 +90,12 @@ class Cluster:
     def patch(self, path, body):
         return self.call("PATCH", path, body)
 
+    def strategic_patch(self, path, body):
+        headers = {"Content-Type": "application/strategic-merge-patch+json"}
+        url = self._server + self._path(path)
+        response = self._http.patch(url, json=body, headers=headers, timeout=40)
+        assert response.ok, response.text
+
     def delete(self, path, **options):
         return self.call("DELETE", path, options)
 

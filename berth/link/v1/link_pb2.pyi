@@ -76,7 +76,7 @@ class CandidateBatch(_message.Message):
     def __init__(self, messages: _Optional[_Iterable[_Union[CandidateMessage, _Mapping]]] = ...) -> None: ...
 
 class ProxyMessage(_message.Message):
-    __slots__ = ("hello", "offer", "release", "commit", "inquiry", "settle", "deletion", "forget_template", "withdrawal", "summons")
+    __slots__ = ("hello", "offer", "release", "commit", "inquiry", "settle", "deletion", "forget_template", "withdrawal", "original", "forget_original", "following", "amendment", "summons")
     HELLO_FIELD_NUMBER: _ClassVar[int]
     OFFER_FIELD_NUMBER: _ClassVar[int]
     RELEASE_FIELD_NUMBER: _ClassVar[int]
@@ -86,6 +86,10 @@ class ProxyMessage(_message.Message):
     DELETION_FIELD_NUMBER: _ClassVar[int]
     FORGET_TEMPLATE_FIELD_NUMBER: _ClassVar[int]
     WITHDRAWAL_FIELD_NUMBER: _ClassVar[int]
+    ORIGINAL_FIELD_NUMBER: _ClassVar[int]
+    FORGET_ORIGINAL_FIELD_NUMBER: _ClassVar[int]
+    FOLLOWING_FIELD_NUMBER: _ClassVar[int]
+    AMENDMENT_FIELD_NUMBER: _ClassVar[int]
     SUMMONS_FIELD_NUMBER: _ClassVar[int]
     hello: Hello
     offer: Offer
@@ -96,11 +100,15 @@ class ProxyMessage(_message.Message):
     deletion: Deletion
     forget_template: int
     withdrawal: Attempt
+    original: Original
+    forget_original: ObjectName
+    following: Following
+    amendment: Amendment
     summons: bytes
-    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., release: _Optional[_Union[Attempt, _Mapping]] = ..., commit: _Optional[_Union[Attempt, _Mapping]] = ..., inquiry: _Optional[_Union[Inquiry, _Mapping]] = ..., settle: _Optional[_Union[Attempt, _Mapping]] = ..., deletion: _Optional[_Union[Deletion, _Mapping]] = ..., forget_template: _Optional[int] = ..., withdrawal: _Optional[_Union[Attempt, _Mapping]] = ..., summons: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., release: _Optional[_Union[Attempt, _Mapping]] = ..., commit: _Optional[_Union[Attempt, _Mapping]] = ..., inquiry: _Optional[_Union[Inquiry, _Mapping]] = ..., settle: _Optional[_Union[Attempt, _Mapping]] = ..., deletion: _Optional[_Union[Deletion, _Mapping]] = ..., forget_template: _Optional[int] = ..., withdrawal: _Optional[_Union[Attempt, _Mapping]] = ..., original: _Optional[_Union[Original, _Mapping]] = ..., forget_original: _Optional[_Union[ObjectName, _Mapping]] = ..., following: _Optional[_Union[Following, _Mapping]] = ..., amendment: _Optional[_Union[Amendment, _Mapping]] = ..., summons: _Optional[bytes] = ...) -> None: ...
 
 class CandidateMessage(_message.Message):
-    __slots__ = ("welcome", "inventory_end", "answer", "room", "report", "capacity", "farewell")
+    __slots__ = ("welcome", "inventory_end", "answer", "room", "report", "capacity", "farewell", "notice")
     WELCOME_FIELD_NUMBER: _ClassVar[int]
     INVENTORY_END_FIELD_NUMBER: _ClassVar[int]
     ANSWER_FIELD_NUMBER: _ClassVar[int]
@@ -108,6 +116,7 @@ class CandidateMessage(_message.Message):
     REPORT_FIELD_NUMBER: _ClassVar[int]
     CAPACITY_FIELD_NUMBER: _ClassVar[int]
     FAREWELL_FIELD_NUMBER: _ClassVar[int]
+    NOTICE_FIELD_NUMBER: _ClassVar[int]
     welcome: Welcome
     inventory_end: InventoryEnd
     answer: Answer
@@ -115,7 +124,8 @@ class CandidateMessage(_message.Message):
     report: Report
     capacity: Capacity
     farewell: Farewell
-    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., inventory_end: _Optional[_Union[InventoryEnd, _Mapping]] = ..., answer: _Optional[_Union[Answer, _Mapping]] = ..., room: _Optional[_Union[Room, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., capacity: _Optional[_Union[Capacity, _Mapping]] = ..., farewell: _Optional[_Union[Farewell, _Mapping]] = ...) -> None: ...
+    notice: Notice
+    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., inventory_end: _Optional[_Union[InventoryEnd, _Mapping]] = ..., answer: _Optional[_Union[Answer, _Mapping]] = ..., room: _Optional[_Union[Room, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., capacity: _Optional[_Union[Capacity, _Mapping]] = ..., farewell: _Optional[_Union[Farewell, _Mapping]] = ..., notice: _Optional[_Union[Notice, _Mapping]] = ...) -> None: ...
 
 class Hello(_message.Message):
     __slots__ = ("protocol_version", "cluster_name", "cluster_uid", "target", "epoch")
@@ -132,16 +142,18 @@ class Hello(_message.Message):
     def __init__(self, protocol_version: _Optional[int] = ..., cluster_name: _Optional[str] = ..., cluster_uid: _Optional[str] = ..., target: _Optional[str] = ..., epoch: _Optional[int] = ...) -> None: ...
 
 class Welcome(_message.Message):
-    __slots__ = ("cluster_name", "ledger", "session", "tunnels")
+    __slots__ = ("cluster_name", "ledger", "session", "follows", "tunnels")
     CLUSTER_NAME_FIELD_NUMBER: _ClassVar[int]
     LEDGER_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
+    FOLLOWS_FIELD_NUMBER: _ClassVar[int]
     TUNNELS_FIELD_NUMBER: _ClassVar[int]
     cluster_name: str
     ledger: str
     session: str
+    follows: bool
     tunnels: bool
-    def __init__(self, cluster_name: _Optional[str] = ..., ledger: _Optional[str] = ..., session: _Optional[str] = ..., tunnels: _Optional[bool] = ...) -> None: ...
+    def __init__(self, cluster_name: _Optional[str] = ..., ledger: _Optional[str] = ..., session: _Optional[str] = ..., follows: _Optional[bool] = ..., tunnels: _Optional[bool] = ...) -> None: ...
 
 class InventoryEnd(_message.Message):
     __slots__ = ()
@@ -259,7 +271,7 @@ class Deletion(_message.Message):
     def __init__(self, attempt: _Optional[_Union[Attempt, _Mapping]] = ..., grace_seconds: _Optional[int] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("attempt", "namespace", "pod_name", "state", "node", "status", "never_ran", "deleting", "unsettled", "refusal", "interrupted", "handover")
+    __slots__ = ("attempt", "namespace", "pod_name", "state", "node", "status", "never_ran", "deleting", "unsettled", "refusal", "interrupted", "handover", "revision")
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     POD_NAME_FIELD_NUMBER: _ClassVar[int]
@@ -272,6 +284,7 @@ class Report(_message.Message):
     REFUSAL_FIELD_NUMBER: _ClassVar[int]
     INTERRUPTED_FIELD_NUMBER: _ClassVar[int]
     HANDOVER_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
     attempt: Attempt
     namespace: str
     pod_name: str
@@ -284,7 +297,8 @@ class Report(_message.Message):
     refusal: Refusal
     interrupted: bool
     handover: str
-    def __init__(self, attempt: _Optional[_Union[Attempt, _Mapping]] = ..., namespace: _Optional[str] = ..., pod_name: _Optional[str] = ..., state: _Optional[_Union[DelegateState, str]] = ..., node: _Optional[str] = ..., status: _Optional[bytes] = ..., never_ran: _Optional[bool] = ..., deleting: _Optional[bool] = ..., unsettled: _Optional[bool] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., interrupted: _Optional[bool] = ..., handover: _Optional[str] = ...) -> None: ...
+    revision: str
+    def __init__(self, attempt: _Optional[_Union[Attempt, _Mapping]] = ..., namespace: _Optional[str] = ..., pod_name: _Optional[str] = ..., state: _Optional[_Union[DelegateState, str]] = ..., node: _Optional[str] = ..., status: _Optional[bytes] = ..., never_ran: _Optional[bool] = ..., deleting: _Optional[bool] = ..., unsettled: _Optional[bool] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., interrupted: _Optional[bool] = ..., handover: _Optional[str] = ..., revision: _Optional[str] = ...) -> None: ...
 
 class Capacity(_message.Message):
     __slots__ = ("nodes", "allocatable", "free")
@@ -357,3 +371,45 @@ class TunnelResponse(_message.Message):
     reason: str
     protocol: str
     def __init__(self, status: _Optional[int] = ..., reason: _Optional[str] = ..., protocol: _Optional[str] = ...) -> None: ...
+
+class ObjectName(_message.Message):
+    __slots__ = ("kind", "namespace", "name")
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    kind: str
+    namespace: str
+    name: str
+    def __init__(self, kind: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ...) -> None: ...
+
+class Original(_message.Message):
+    __slots__ = ("name", "content")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    CONTENT_FIELD_NUMBER: _ClassVar[int]
+    name: ObjectName
+    content: bytes
+    def __init__(self, name: _Optional[_Union[ObjectName, _Mapping]] = ..., content: _Optional[bytes] = ...) -> None: ...
+
+class Following(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Amendment(_message.Message):
+    __slots__ = ("attempt", "parts")
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    PARTS_FIELD_NUMBER: _ClassVar[int]
+    attempt: Attempt
+    parts: bytes
+    def __init__(self, attempt: _Optional[_Union[Attempt, _Mapping]] = ..., parts: _Optional[bytes] = ...) -> None: ...
+
+class Notice(_message.Message):
+    __slots__ = ("attempt", "original", "reason", "message")
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    ORIGINAL_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    attempt: Attempt
+    original: ObjectName
+    reason: str
+    message: str
+    def __init__(self, attempt: _Optional[_Union[Attempt, _Mapping]] = ..., original: _Optional[_Union[ObjectName, _Mapping]] = ..., reason: _Optional[str] = ..., message: _Optional[str] = ...) -> None: ...

@@ -61,6 +61,43 @@ spec:
                 description: "The most that the source's reservations and delegates may request in all, by resource: such as cpu, memory, pods or nvidia.com/gpu."
                 maxProperties: 64
                 type: object
+              follow:
+                properties:
+                  kinds:
+                    description: The kinds that may be copied here. By default, all.
+                    items:
+                      enum:
+                      - ConfigMap
+                      - Secret
+                      - ServiceAccount
+                      - ResourceClaimTemplate
+                      - Service
+                      - Ingress
+                      type: string
+                    type: array
+                  changes:
+                    description: Whether later changes to a pod reach its delegate. By default they do.
+                    type: boolean
+                  serviceTypes:
+                    description: The types that the copy of a Service may keep. Others become ClusterIP.
+                    items:
+                      enum:
+                      - NodePort
+                      - LoadBalancer
+                      type: string
+                    type: array
+                  ingressHosts:
+                    description: 'The hosts that the copy of an Ingress may serve: names, or patterns with *. By default, none.'
+                    items:
+                      pattern: ^[-a-z0-9.*]{1,253}$
+                      type: string
+                    type: array
+                  annotations:
+                    description: 'The annotations that the copies of Services and Ingresses may have: keys, or patterns with *. By default, none.'
+                    items:
+                      type: string
+                    type: array
+                type: object
               namespaces:
                 description: "Where the source may place pods: names, or patterns with *. No pattern covers kube-* or the candidate's own namespace."
                 items:
