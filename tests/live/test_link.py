@@ -38,7 +38,7 @@ def own_target(sandbox):
     return f"{API}/namespaces/{sandbox.source.namespace}/targets/own"
 
 
-@pytest.mark.parametrize("dialer", ["proxy", "candidate"])
+@pytest.mark.parametrize("dialer", [pytest.param("proxy", marks=pytest.mark.slow), "candidate"])
 def test_link_places_a_pod_and_unlink_waits_for_it(sandbox, own, dialer):
     source, key = sandbox.source, f"{sandbox.source.namespace}/own"
     if dialer == "proxy":
@@ -185,6 +185,9 @@ def test_a_found_endpoint_follows_the_service(sandbox, own):
     ports = [{"name": "link", "port": int(port), "targetPort": "link"}]
     try:
         target.patch(path, {"spec": {"type": "LoadBalancer", "ports": ports}})
+        # The sandbox gives it an address at once, which is taken away again.
+        eventually(lambda: target.get(path)["status"]["loadBalancer"])
+        target.patch(f"{path}/status", {"status": {"loadBalancer": {"ingress": [{}]}}})
         assert "a LoadBalancer, has no address" in refusal(sandbox, "link", *own, "--timeout=1s")
         target.patch(f"{path}/status", {"status": {"loadBalancer": {"ingress": [{"ip": host}]}}})
         assert f"is Ready, by way of {host}:{port}" in run(sandbox, "link", *own).stdout
