@@ -1,7 +1,9 @@
 """The command `berthctl`. Each command imports what it needs, so that `--help` is quick."""
 
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
+from random import Random
 from typing import Annotated, Literal
 
 import typer
@@ -109,8 +111,14 @@ def bench(
     trace: Annotated[
         Path | None, typer.Option(help="Take nodes and pods from the CSV files in this folder.")
     ] = None,
+    shuffle: Annotated[
+        int | None, typer.Option(help="Create the pods in an order that this seed picks.")
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="The candidates' --config.")
+    ] = None,
     only: Annotated[
-        list[str] | None, typer.Option(help="berth, lifted or shipped. May be repeated.")
+        list[str] | None, typer.Option(help="berth, lifted, shipped or packing. May be repeated.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
@@ -122,6 +130,10 @@ def bench(
 
     with plain_errors():
         load = read_trace(trace) if trace else workloads.synthetic(nodes, pods, seed, workload)
+    if shuffle is not None:
+        Random(shuffle).shuffle(load.pods)
+    if config:
+        load = replace(load, candidate_config=config.read_bytes())
     results = terminal.run(contest.run(load, only, terminal.progress_printer()))
     (report.print_json if as_json else report.print_tables)(load, results)
     if any(result.audit.faults for result in results):

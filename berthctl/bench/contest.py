@@ -26,6 +26,13 @@ CONTENDERS = {
     "berth": "Berth",
     "lifted": "kube-scheduler, limit lifted",
     "shipped": "kube-scheduler as shipped",
+    "packing": "kube-scheduler, MostAllocated",
+}
+_USUAL = ("berth", "lifted", "shipped")
+_PACKING = {
+    "pluginConfig": [
+        {"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}
+    ]
 }
 _TARGETS = ("target-1", "target-2")
 _WARM_UP = BenchPod("bench-warm-up", Size(0, 0))
@@ -45,6 +52,8 @@ class Usage:
 class Result:
     contender: str
     placed: int
+    # Of the pods that ask for the most GPUs.
+    largest_placed: int
     # From the first create to the last placement, and to the last write of any kind.
     seconds: float
     seconds_until_quiet: float
@@ -65,7 +74,7 @@ async def run(load: Workload, only: Sequence[str] | None, progress: Progress) ->
     # Inherited by every process of every contender. They share a few cores, and would otherwise
     # preempt each other on each message.
     os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    return [await _contend(name, load, progress) for name in CONTENDERS if not only or name in only]
+    return [await _contend(name, load, progress) for name in CONTENDERS if name in (only or _USUAL)]
 
 
 async def _contend(contender: str, load: Workload, progress: Progress) -> Result:
@@ -74,7 +83,7 @@ async def _contend(contender: str, load: Workload, progress: Progress) -> Result
     split = ([], nodes[0::2], nodes[1::2]) if berth else (nodes, [], [])
     shares = dict(zip((SOURCE, *_TARGETS), split, strict=True))
     objects = {name: list(load.cluster(share)) for name, share in shares.items()}
-    plan = Plan(objects, berth=berth, controllers=False)
+    plan = Plan(objects, berth=berth, controllers=False, candidate_config=load.candidate_config)
     progress(f"{CONTENDERS[contender]}: starting three clusters with {len(nodes):,} nodes in all")
     async with (
         temporary(plan, lambda text: progress(f"  {text}")) as (folder, clusters),
@@ -82,7 +91,8 @@ async def _contend(contender: str, load: Workload, progress: Progress) -> Result
         asyncio.TaskGroup() as tasks,
     ):
         if not berth:
-            clusters[SOURCE].start_scheduler(rate_limited=contender == "shipped")
+            profile = _PACKING if contender == "packing" else None
+            clusters[SOURCE].start_scheduler(rate_limited=contender == "shipped", profile=profile)
         for cluster in (clusters[name] for name in shares if shares[name] and load.rule == "dra"):
             cluster.start_controller_manager("resource-claim-controller")
             # Only the target's own scheduler allocates devices.
@@ -141,6 +151,7 @@ class _Trial:
         return Result(
             contender,
             len(times),
+            sum(pod.name in observer.placed_at for pod in load.largest_pods()),
             seconds,
             end - start,
             rate,

@@ -33,6 +33,9 @@ def print_tables(load: Workload, results: Sequence[Result]) -> None:
     }
     if gpus := sum(node.size.gpus for node in load.nodes):
         rows[f"GPUs allocated, of {gpus:,}"] = lambda r: f"{r.audit.gpus_allocated:,}"
+    if largest := load.largest_pods():
+        label = f"{largest[0].size.gpus}-GPU pods placed, of {len(largest):,}"
+        rows[label] = lambda r: f"{r.largest_placed:,}"
     outcome = _table(f"{len(load.pods):,} pods, {len(load.nodes):,} nodes", results)
     for label, cell in rows.items():
         outcome.add_row(label, *map(cell, results))

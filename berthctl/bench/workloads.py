@@ -45,6 +45,11 @@ class Workload:
     pods: list[BenchPod]
     # With "dra", GPUs are devices in slices, and not an extended resource.
     rule: Rule = "plain"
+    candidate_config: bytes = b""
+
+    def largest_pods(self) -> list[BenchPod]:
+        most = max((pod.size.gpus for pod in self.pods), default=0)
+        return [pod for pod in self.pods if most and pod.size.gpus == most]
 
     def cluster(self, nodes: list[BenchNode]) -> Iterator[Json]:
         """The objects of a cluster that has these nodes."""

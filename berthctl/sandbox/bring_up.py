@@ -45,6 +45,8 @@ class Plan:
     standbys: bool = False
     # By cluster, where it is not the default.
     versions: Mapping[str, str] = field(default_factory=dict)
+    # The text of every candidate's --config, if it is not the chart's.
+    candidate_config: bytes = b""
 
     @classmethod
     def uniform(
@@ -58,6 +60,8 @@ class Plan:
 async def up(folder: Folder, plan: Plan, progress: Progress) -> dict[str, Cluster]:
     """Returns once pods can be placed. If it fails or is cancelled, nothing is left running."""
     folder.prepare()
+    for number in range(1, len(plan.nodes)) if plan.candidate_config else ():
+        (folder.path / f"candidate-{number}.yaml").write_bytes(plan.candidate_config)
     try:
         programs = await ensure_programs(progress)
         folder.programs.mkdir()
