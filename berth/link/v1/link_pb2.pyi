@@ -76,10 +76,12 @@ class CandidateBatch(_message.Message):
     def __init__(self, messages: _Optional[_Iterable[_Union[CandidateMessage, _Mapping]]] = ...) -> None: ...
 
 class ProxyMessage(_message.Message):
-    __slots__ = ("hello", "offer", "release", "commit", "inquiry", "settle", "deletion", "forget_template", "withdrawal", "original", "forget_original", "following", "amendment", "summons")
+    __slots__ = ("hello", "offer", "release", "gang_offer", "forget_gang", "commit", "inquiry", "settle", "deletion", "forget_template", "withdrawal", "original", "forget_original", "following", "amendment", "summons")
     HELLO_FIELD_NUMBER: _ClassVar[int]
     OFFER_FIELD_NUMBER: _ClassVar[int]
     RELEASE_FIELD_NUMBER: _ClassVar[int]
+    GANG_OFFER_FIELD_NUMBER: _ClassVar[int]
+    FORGET_GANG_FIELD_NUMBER: _ClassVar[int]
     COMMIT_FIELD_NUMBER: _ClassVar[int]
     INQUIRY_FIELD_NUMBER: _ClassVar[int]
     SETTLE_FIELD_NUMBER: _ClassVar[int]
@@ -94,6 +96,8 @@ class ProxyMessage(_message.Message):
     hello: Hello
     offer: Offer
     release: Attempt
+    gang_offer: GangOffer
+    forget_gang: int
     commit: Attempt
     inquiry: Inquiry
     settle: Attempt
@@ -105,14 +109,17 @@ class ProxyMessage(_message.Message):
     following: Following
     amendment: Amendment
     summons: bytes
-    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., release: _Optional[_Union[Attempt, _Mapping]] = ..., commit: _Optional[_Union[Attempt, _Mapping]] = ..., inquiry: _Optional[_Union[Inquiry, _Mapping]] = ..., settle: _Optional[_Union[Attempt, _Mapping]] = ..., deletion: _Optional[_Union[Deletion, _Mapping]] = ..., forget_template: _Optional[int] = ..., withdrawal: _Optional[_Union[Attempt, _Mapping]] = ..., original: _Optional[_Union[Original, _Mapping]] = ..., forget_original: _Optional[_Union[ObjectName, _Mapping]] = ..., following: _Optional[_Union[Following, _Mapping]] = ..., amendment: _Optional[_Union[Amendment, _Mapping]] = ..., summons: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., release: _Optional[_Union[Attempt, _Mapping]] = ..., gang_offer: _Optional[_Union[GangOffer, _Mapping]] = ..., forget_gang: _Optional[int] = ..., commit: _Optional[_Union[Attempt, _Mapping]] = ..., inquiry: _Optional[_Union[Inquiry, _Mapping]] = ..., settle: _Optional[_Union[Attempt, _Mapping]] = ..., deletion: _Optional[_Union[Deletion, _Mapping]] = ..., forget_template: _Optional[int] = ..., withdrawal: _Optional[_Union[Attempt, _Mapping]] = ..., original: _Optional[_Union[Original, _Mapping]] = ..., forget_original: _Optional[_Union[ObjectName, _Mapping]] = ..., following: _Optional[_Union[Following, _Mapping]] = ..., amendment: _Optional[_Union[Amendment, _Mapping]] = ..., summons: _Optional[bytes] = ...) -> None: ...
 
 class CandidateMessage(_message.Message):
-    __slots__ = ("welcome", "inventory_end", "answer", "room", "report", "capacity", "farewell", "notice")
+    __slots__ = ("welcome", "inventory_end", "answer", "room", "gang_answer", "gang_room", "clearance", "report", "capacity", "farewell", "notice")
     WELCOME_FIELD_NUMBER: _ClassVar[int]
     INVENTORY_END_FIELD_NUMBER: _ClassVar[int]
     ANSWER_FIELD_NUMBER: _ClassVar[int]
     ROOM_FIELD_NUMBER: _ClassVar[int]
+    GANG_ANSWER_FIELD_NUMBER: _ClassVar[int]
+    GANG_ROOM_FIELD_NUMBER: _ClassVar[int]
+    CLEARANCE_FIELD_NUMBER: _ClassVar[int]
     REPORT_FIELD_NUMBER: _ClassVar[int]
     CAPACITY_FIELD_NUMBER: _ClassVar[int]
     FAREWELL_FIELD_NUMBER: _ClassVar[int]
@@ -121,11 +128,14 @@ class CandidateMessage(_message.Message):
     inventory_end: InventoryEnd
     answer: Answer
     room: Room
+    gang_answer: GangAnswer
+    gang_room: int
+    clearance: Clearance
     report: Report
     capacity: Capacity
     farewell: Farewell
     notice: Notice
-    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., inventory_end: _Optional[_Union[InventoryEnd, _Mapping]] = ..., answer: _Optional[_Union[Answer, _Mapping]] = ..., room: _Optional[_Union[Room, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., capacity: _Optional[_Union[Capacity, _Mapping]] = ..., farewell: _Optional[_Union[Farewell, _Mapping]] = ..., notice: _Optional[_Union[Notice, _Mapping]] = ...) -> None: ...
+    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., inventory_end: _Optional[_Union[InventoryEnd, _Mapping]] = ..., answer: _Optional[_Union[Answer, _Mapping]] = ..., room: _Optional[_Union[Room, _Mapping]] = ..., gang_answer: _Optional[_Union[GangAnswer, _Mapping]] = ..., gang_room: _Optional[int] = ..., clearance: _Optional[_Union[Clearance, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., capacity: _Optional[_Union[Capacity, _Mapping]] = ..., farewell: _Optional[_Union[Farewell, _Mapping]] = ..., notice: _Optional[_Union[Notice, _Mapping]] = ...) -> None: ...
 
 class Hello(_message.Message):
     __slots__ = ("protocol_version", "cluster_name", "cluster_uid", "target", "epoch")
@@ -142,18 +152,22 @@ class Hello(_message.Message):
     def __init__(self, protocol_version: _Optional[int] = ..., cluster_name: _Optional[str] = ..., cluster_uid: _Optional[str] = ..., target: _Optional[str] = ..., epoch: _Optional[int] = ...) -> None: ...
 
 class Welcome(_message.Message):
-    __slots__ = ("cluster_name", "ledger", "session", "follows", "tunnels")
+    __slots__ = ("cluster_name", "ledger", "gangs", "same_cluster", "session", "follows", "tunnels")
     CLUSTER_NAME_FIELD_NUMBER: _ClassVar[int]
     LEDGER_FIELD_NUMBER: _ClassVar[int]
+    GANGS_FIELD_NUMBER: _ClassVar[int]
+    SAME_CLUSTER_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     FOLLOWS_FIELD_NUMBER: _ClassVar[int]
     TUNNELS_FIELD_NUMBER: _ClassVar[int]
     cluster_name: str
     ledger: str
+    gangs: bool
+    same_cluster: bool
     session: str
     follows: bool
     tunnels: bool
-    def __init__(self, cluster_name: _Optional[str] = ..., ledger: _Optional[str] = ..., session: _Optional[str] = ..., follows: _Optional[bool] = ..., tunnels: _Optional[bool] = ...) -> None: ...
+    def __init__(self, cluster_name: _Optional[str] = ..., ledger: _Optional[str] = ..., gangs: _Optional[bool] = ..., same_cluster: _Optional[bool] = ..., session: _Optional[str] = ..., follows: _Optional[bool] = ..., tunnels: _Optional[bool] = ...) -> None: ...
 
 class InventoryEnd(_message.Message):
     __slots__ = ()
@@ -174,7 +188,7 @@ class Attempt(_message.Message):
     def __init__(self, pod_uid: _Optional[str] = ..., number: _Optional[int] = ...) -> None: ...
 
 class Offer(_message.Message):
-    __slots__ = ("attempt", "namespace", "pod_name", "template", "template_id", "profile", "pre_bind_wait_seconds", "avoid_nodes", "handover_to", "scale_up", "standing")
+    __slots__ = ("attempt", "namespace", "pod_name", "template", "template_id", "profile", "pre_bind_wait_seconds", "avoid_nodes", "handover_to", "scale_up", "standing", "direct")
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     POD_NAME_FIELD_NUMBER: _ClassVar[int]
@@ -186,6 +200,7 @@ class Offer(_message.Message):
     HANDOVER_TO_FIELD_NUMBER: _ClassVar[int]
     SCALE_UP_FIELD_NUMBER: _ClassVar[int]
     STANDING_FIELD_NUMBER: _ClassVar[int]
+    DIRECT_FIELD_NUMBER: _ClassVar[int]
     attempt: Attempt
     namespace: str
     pod_name: str
@@ -197,7 +212,46 @@ class Offer(_message.Message):
     handover_to: str
     scale_up: bool
     standing: Standing
-    def __init__(self, attempt: _Optional[_Union[Attempt, _Mapping]] = ..., namespace: _Optional[str] = ..., pod_name: _Optional[str] = ..., template: _Optional[bytes] = ..., template_id: _Optional[int] = ..., profile: _Optional[str] = ..., pre_bind_wait_seconds: _Optional[float] = ..., avoid_nodes: _Optional[_Iterable[str]] = ..., handover_to: _Optional[str] = ..., scale_up: _Optional[bool] = ..., standing: _Optional[_Union[Standing, str]] = ...) -> None: ...
+    direct: bool
+    def __init__(self, attempt: _Optional[_Union[Attempt, _Mapping]] = ..., namespace: _Optional[str] = ..., pod_name: _Optional[str] = ..., template: _Optional[bytes] = ..., template_id: _Optional[int] = ..., profile: _Optional[str] = ..., pre_bind_wait_seconds: _Optional[float] = ..., avoid_nodes: _Optional[_Iterable[str]] = ..., handover_to: _Optional[str] = ..., scale_up: _Optional[bool] = ..., standing: _Optional[_Union[Standing, str]] = ..., direct: _Optional[bool] = ...) -> None: ...
+
+class Clearance(_message.Message):
+    __slots__ = ("attempt", "node", "refusal")
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    REFUSAL_FIELD_NUMBER: _ClassVar[int]
+    attempt: Attempt
+    node: str
+    refusal: Refusal
+    def __init__(self, attempt: _Optional[_Union[Attempt, _Mapping]] = ..., node: _Optional[str] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ...) -> None: ...
+
+class GangOffer(_message.Message):
+    __slots__ = ("gang", "number", "members", "started", "offer")
+    GANG_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    MEMBERS_FIELD_NUMBER: _ClassVar[int]
+    STARTED_FIELD_NUMBER: _ClassVar[int]
+    OFFER_FIELD_NUMBER: _ClassVar[int]
+    gang: int
+    number: int
+    members: int
+    started: bool
+    offer: Offer
+    def __init__(self, gang: _Optional[int] = ..., number: _Optional[int] = ..., members: _Optional[int] = ..., started: _Optional[bool] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ...) -> None: ...
+
+class GangAnswer(_message.Message):
+    __slots__ = ("gang", "number", "reservations", "refusal", "pre_bind_wait")
+    GANG_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    RESERVATIONS_FIELD_NUMBER: _ClassVar[int]
+    REFUSAL_FIELD_NUMBER: _ClassVar[int]
+    PRE_BIND_WAIT_FIELD_NUMBER: _ClassVar[int]
+    gang: int
+    number: int
+    reservations: _containers.RepeatedCompositeFieldContainer[Reservation]
+    refusal: Refusal
+    pre_bind_wait: str
+    def __init__(self, gang: _Optional[int] = ..., number: _Optional[int] = ..., reservations: _Optional[_Iterable[_Union[Reservation, _Mapping]]] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., pre_bind_wait: _Optional[str] = ...) -> None: ...
 
 class Answer(_message.Message):
     __slots__ = ("attempt", "template_id", "reservation", "refusal", "pre_bind_wait")
