@@ -17,6 +17,8 @@ profiles:
           - name: PrioritySort # higher priority first, then the older pod
           - name: TargetNames # the annotation berth.dev/targets
           - name: TargetCordon # no new pods for a cordoned virtual node
+          - name: TargetSelector # berth.dev/target-selector
+          - name: TargetPreference # berth.dev/prefer
           - name: VirtualNodeAffinity # Admiralty's selectors and affinity for virtual nodes
           - name: VirtualNodeTaints # its tolerations
           - name: VirtualNodeSpread # its spread constraints

@@ -130,9 +130,9 @@ def _terms(spec: PodSpec | _Written) -> Iterator[tuple[str, NodeSelectorTerm]]:
 
 def _mistakes(written: _Written) -> Iterator[str]:
     """What an API server would refuse in a pod's spec. It never sees this one."""
-    yield from _bad_requirements("nodeSelector", equalities(written.node_selector))
+    yield from bad_requirements("nodeSelector", equalities(written.node_selector))
     for field, term in _terms(written):
-        yield from _bad_requirements(field, term.match_expressions, "Gt", "Lt")
+        yield from bad_requirements(field, term.match_expressions, "Gt", "Lt")
         for named in term.match_fields:
             if named.key != "metadata.name" or named.operator not in ("In", "NotIn"):
                 yield f"{field}.matchFields: must be metadata.name, with In or NotIn"
@@ -143,7 +143,7 @@ def _mistakes(written: _Written) -> Iterator[str]:
         yield from _not_among(f"{field}.operator", toleration.operator, ("", "Equal", "Exists"))
         yield from _not_among(f"{field}.effect", toleration.effect, _EFFECTS)
         if toleration.key or toleration.operator != "Exists":
-            yield from _bad_requirements(field, equalities({toleration.key: toleration.value}))
+            yield from bad_requirements(field, equalities({toleration.key: toleration.value}))
     for index, spread in enumerate(written.topology_spread_constraints):
         field = f"{_SPREAD}[{index}]"
         if not (1 <= spread.max_skew < 2**31 and 1 <= spread.min_domains < 2**31):
@@ -152,12 +152,12 @@ def _mistakes(written: _Written) -> Iterator[str]:
         yield from _not_among(f"{field}.nodeAffinityPolicy", spread.node_affinity_policy, _POLICIES)
         yield from _not_among(f"{field}.nodeTaintsPolicy", spread.node_taints_policy, _POLICIES)
         keys = dict.fromkeys((spread.topology_key, *spread.match_label_keys), "")
-        yield from _bad_requirements(field, equalities(keys))
+        yield from bad_requirements(field, equalities(keys))
         if spread.label_selector:
-            yield from _bad_requirements(field, requirements(spread.label_selector))
+            yield from bad_requirements(field, requirements(spread.label_selector))
 
 
-def _bad_requirements(field: str, listed: tuple[Requirement, ...], *more: str) -> Iterator[str]:
+def bad_requirements(field: str, listed: tuple[Requirement, ...], *more: str) -> Iterator[str]:
     for requirement in listed:
         key, operator, values = requirement.key, requirement.operator, requirement.values
         if not _KEY.fullmatch(key):

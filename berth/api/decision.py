@@ -26,6 +26,8 @@ class Verdict(Fields, frozen=True):
     filter_wait: str = ""
     # Only the candidate knows it, so it is empty until that has answered.
     pre_bind_wait: str = ""
+    # By the name of each plugin that prefers some targets: this one's place, from 1.
+    ranks: dict[str, int] = msgspec.field(default_factory=dict)
 
 
 class Decision(Fields, frozen=True):

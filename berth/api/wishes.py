@@ -7,7 +7,9 @@ from typing import NamedTuple, TypeVar
 
 from berth.api import admiralty, names
 from berth.api.constraints import Constraints, constraints_in, parse_constraints
+from berth.api.selectors import Selector, parse_selector
 from berth.framework.verdicts import Refusal
+from berth.kube.matching import satisfies
 from berth.kube.objects import Pod
 from berth.settings.durations import parse_duration
 from berth.settings.waits import Wait, wait_from
@@ -18,6 +20,8 @@ MAX_LENGTH = 16384
 YES, NO = ("", "true", "yes", "on", "1"), ("false", "no", "off", "0")
 _READ = (
     names.TARGETS,
+    names.TARGET_SELECTOR,
+    names.PREFER,
     names.HANDOVER,
     names.FAILOVER,
     names.FILTER_WAIT,
@@ -35,9 +39,7 @@ _NO_WISH = {
     *admiralty.WITHOUT_EFFECT,
 }
 # To ignore one of these could put the pod where its owner has said that it must not go.
-_UNSUPPORTED = {
-    f"{names.GROUP}/{name}" for name in ("gang", "gang-size", "policy", "prefer", "target-selector")
-}
+_UNSUPPORTED = {f"{names.GROUP}/{name}" for name in ("gang", "gang-size", "policy")}
 
 
 class Wishes(NamedTuple):
@@ -49,6 +51,17 @@ class Wishes(NamedTuple):
     # On virtual nodes. None unless the pod was written for Admiralty.
     constraints: Constraints | None = None
     constraints_from_spec: bool = False
+    selector: Selector = ()
+    prefer: tuple[str, ...] = ()
+
+    def unmet_term(self, labels: Mapping[str, str]) -> str:
+        """The first term of the selector that a target's labels fail, if any."""
+        lowered = {key.lower(): value.lower() for key, value in labels.items()}
+        unmet = (text for text, term in self.selector if not satisfies(term, lowered.get(term.key)))
+        return next(unmet, "")
+
+    def admit(self, name: str, labels: Mapping[str, str]) -> bool:
+        return (not self.targets or name in self.targets) and not self.unmet_term(labels)
 
 
 class _BadAnnotationError(Exception):
@@ -71,12 +84,14 @@ def read_wishes(annotations: Mapping[str, str]) -> Wishes | Refusal:
         _read(given, names.FAILOVER, _yes_or_no)
         origin = "the pod's annotation"
         return Wishes(
-            _read(given, names.TARGETS, _target_names),
+            frozenset(_read(given, names.TARGETS, _target_names) or ()) or None,
             wait_from(_read(given, names.FILTER_WAIT, parse_duration), origin),
             wait_from(_read(given, names.PRE_BIND_WAIT, parse_duration), origin),
             _handover(given),
             _constraints(given),
             bool(_read(given, admiralty.CONSTRAINTS_FROM_SPEC, _is_set)),
+            selector=_read(given, names.TARGET_SELECTOR, parse_selector) or (),
+            prefer=_read(given, names.PREFER, _target_names) or (),
         )
     except _BadAnnotationError as error:
         return Refusal(f"annotation {error}")
@@ -153,14 +168,14 @@ def _read(given: dict[str, str], key: str, parse: Callable[[str], T]) -> T | Non
         raise _BadAnnotationError(f"{key}: {error}") from None
 
 
-def _target_names(text: str) -> frozenset[str]:
+def _target_names(text: str) -> tuple[str, ...]:
     listed = re.findall(r"[^\s,]+", text.lower())
     if not listed:
         raise ValueError("names no target; list some as a,b or remove it")
     for name in listed:
         if not re.match(names.DNS_LABEL, name):
             raise ValueError(f"{name[:80]!r} is not a target's name; list them as a,b")
-    return frozenset(listed)
+    return tuple(dict.fromkeys(listed))
 
 
 def _scheduler_name(text: str) -> str:

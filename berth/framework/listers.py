@@ -219,5 +219,7 @@ class TargetLister(Protocol):
     @property
     def targets(self) -> Sequence[TargetInfo]: ...
 
-    def count_pods(self, namespace: str, labels: tuple[Requirement, ...]) -> Mapping[str, int]:
+    def count_pods(
+        self, namespace: str, labels: tuple[Requirement, ...], *, with_offered: bool = False
+    ) -> Mapping[str, int]:
         """By target key, the matching pods that are there or on their way, and have not ended."""

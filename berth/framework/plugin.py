@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 from berth.framework.dra import DraManager
 from berth.framework.listers import Change, Occupant
 from berth.framework.permits import WaitingRoom
-from berth.framework.verdicts import Handover, Hold, Mask, Refusal, Scores, Skip, Veto
+from berth.framework.verdicts import Handover, Hold, Mask, Preference, Refusal, Scores, Skip, Veto
 from berth.kube.calls import Api, Request
 from berth.kube.events import EventRecorder
 from berth.kube.objects import Json, Pod
@@ -89,7 +89,7 @@ class PreFilter(Protocol):
 
 
 class Filter(Protocol):
-    def filter(self, pod: Pod, state: Any) -> Iterable[Veto | Handover | Refusal]:
+    def filter(self, pod: Pod, state: Any) -> Iterable[Veto | Preference | Handover | Refusal]:
         """Judges all rows at once, for every pod of the template. A Refusal rules out all.
 
         A candidate runs it again at Commit, with the pod's own charge lifted.

@@ -13,7 +13,17 @@ import numpy as np
 
 from berth.framework.listers import Change
 from berth.framework.plugin import Cycle, Handle, Template, Trial
-from berth.framework.verdicts import SKIP, Handover, Hold, Mask, Refusal, Retry, Scores, Veto
+from berth.framework.verdicts import (
+    SKIP,
+    Handover,
+    Hold,
+    Mask,
+    Preference,
+    Refusal,
+    Retry,
+    Scores,
+    Veto,
+)
 from berth.kube.calls import Request
 from berth.kube.objects import Pod
 
@@ -29,6 +39,8 @@ class Filtered(NamedTuple):
     vetoes: list[tuple[Any, list[Veto]]]
     # The one with the worst prospect.
     handover: Handover | None
+    # With the name of each one's plugin.
+    preferences: tuple[tuple[str, Preference], ...] = ()
 
     def causes(self, considered: Mask) -> list[Veto]:
         """Why rows failed. As in kube-scheduler, only the first plugin against a row is heard."""
@@ -114,6 +126,7 @@ class Profile:
             return template.refusal
         feasible = considered.copy()
         heard, handover = [], None
+        preferences: tuple[tuple[str, Preference], ...] = ()
         for plugin in self.plugins["filter"]:
             if (state := template.states.get(plugin.name)) is SKIP:
                 continue
@@ -122,7 +135,10 @@ class Profile:
                 for verdict in plugin.filter(template.pod, state) or ():
                     if isinstance(verdict, Refusal):
                         return verdict
-                    if not isinstance(verdict, Handover):
+                    if isinstance(verdict, Preference):
+                        _check_rows(np.asarray(verdict.ranks, float), feasible)
+                        preferences += ((plugin.name, verdict),)
+                    elif not isinstance(verdict, Handover):
                         _check_rows(verdict.rows, feasible, bool)
                         # For booleans, a > b is "a and not b", with no temporary array.
                         np.greater(feasible, verdict.rows, out=feasible)
@@ -133,7 +149,7 @@ class Profile:
                 return self._fault(plugin, "Filter", error)
             if vetoes:
                 heard.append((plugin, vetoes))
-        return Filtered(feasible, heard, handover)
+        return Filtered(feasible, heard, handover, preferences)
 
     def post_filter(
         self, template: Template, refusal: Refusal, trial: Trial | None = None

@@ -1,7 +1,7 @@
 """What plugins answer. "No" is a value; exceptions are for faults."""
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -38,6 +38,19 @@ class Veto(NamedTuple):
     rows: Mask
     # Preempting pods on a node might lift it. In the proxy: other pods' placement might.
     preemptible: bool = False
+
+
+class Preference(NamedTuple):
+    """From the proxy's Filter: a target gets pods only while none of a lower rank has room.
+
+    A later plugin's ranks break the ties of an earlier one's.
+    """
+
+    # Per row.
+    ranks: Sequence[float]
+    # The ranks follow where pods are. Each pod is then offered to one target at a time, and
+    # `count_pods(with_offered=True)` counts it there.
+    shifting: bool = False
 
 
 class Prospect(enum.IntEnum):

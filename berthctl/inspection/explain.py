@@ -132,6 +132,8 @@ def _plugins(decision: Decision) -> str:
         for name in decision.filters
     ]
     rows += [[name, "Filter", *("skipped" for _ in verdicts)] for name in decision.skipped]
+    rankers = dict.fromkeys(name for verdict in verdicts for name in verdict.ranks)
+    rows += [[name, "Rank", *(v.ranks.get(name) for v in verdicts)] for name in rankers]
     # There are none unless several reservations had the best prospect.
     if scorers := list(dict.fromkeys(name for verdict in verdicts for name in verdict.points)):
         rows += [[name, "Score", *(v.points.get(name) for v in verdicts)] for name in scorers]

@@ -5,9 +5,12 @@ from berth.framework.verdicts import SKIP, Prospect, Refusal
 from proxy.core.fleet import Target
 from proxy.core.groups import Group, Survey
 from proxy.core.rounds import NO_ANSWER, Round
+from proxy.plugins import WISH_PLUGINS
 
 MAX_VERDICTS = 12
 MAX_TEXT = 300
+# Most pods skip these, and each would carry their names.
+_UNLISTED = {plugin.name for plugin in WISH_PLUGINS}
 _PROSPECTS = {
     Prospect.MAY_FIT.value: "may fit",
     Prospect.PREEMPTS.value: "would preempt",
@@ -34,7 +37,7 @@ def sum_up(
     return Decision(
         round_.attempt.pod_uid,
         tuple(name for name in filters if states.get(name) is not SKIP),
-        tuple(name for name in filters if states.get(name) is SKIP),
+        tuple(name for name in filters if states.get(name) is SKIP and name not in _UNLISTED),
         tuple(_verdict(t, round_, group, survey, t is chosen) for t in targets[:MAX_VERDICTS]),
         max(0, len(targets) - MAX_VERDICTS),
         clip(refusal.reason) if refusal else "",
@@ -65,6 +68,8 @@ def _verdict(target: Target, round_: Round, group: Group, survey: Survey, chosen
         outcome = "NoAnswer"
     else:
         outcome = "Refused" if reason else "NotAsked"
+        if not reason and round_.best_rank(round_.bids) < round_.rank(target):
+            reason = "a preferred target had room"
     return Verdict(
         target.key,
         outcome,
@@ -75,4 +80,17 @@ def _verdict(target: Target, round_: Round, group: Group, survey: Survey, chosen
         {plugin: round(n, 2) for plugin, n in round_.points.get(target, {}).items()},
         str(group.profile.wait_for(target, group.wishes)),
         group.pre_bind_waits.get(target, ""),
+        {} if vetoes else _places(target, round_, survey),
     )
+
+
+def _places(target: Target, round_: Round, survey: Survey) -> dict[str, int]:
+    """Among the targets that the pod may use."""
+    if not round_.preferences:
+        return {}
+    usable = {*survey.open, *survey.reasons} - survey.vetoes.keys()
+    return {
+        name: 1 + len({ranks[t] for t in usable if t in ranks and ranks[t] < ranks[target]})
+        for name, ranks in round_.preferences.items()
+        if target in ranks
+    }

@@ -22,7 +22,9 @@ def gist(message: str) -> str:
 
 
 def _per_target(group: Group, reasons: Mapping[Target, str]) -> str:
-    missing = set(group.wishes.targets or ()) - {target.name for target in reasons}
+    missing = {*(group.wishes.targets or ()), *group.wishes.prefer} - {
+        target.name for target in reasons
+    }
     lines = sorted((target.key, reason.rstrip(".")) for target, reason in reasons.items())
     lines += [(name, "no such Target or ClusterTarget") for name in sorted(missing)]
     if group.standing:

@@ -1,5 +1,6 @@
 """The targets that the proxy knows, and the state of the link to each."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -45,6 +46,7 @@ class Link:
     welcome: wire.Welcome
     send: Callable[[wire.ProxyMessage], None]
     unanswered: int = 0
+    releases: int = 0
 
 
 @dataclass(eq=False)
@@ -103,10 +105,17 @@ class Fleet:
         self.targets: list[Target] = []
         self.by_key: dict[str, Target] = {}
         self.census = Census()
+        # The pods that are on offer to one target alone, by a shifting preference.
+        self.offered = Census()
         self._scopes: dict[str, Mask] = {}
 
-    def count_pods(self, namespace: str, labels: tuple[Requirement, ...]) -> Mapping[str, int]:
-        return self.census.count(namespace, labels)
+    def count_pods(
+        self, namespace: str, labels: tuple[Requirement, ...], *, with_offered: bool = False
+    ) -> Mapping[str, int]:
+        placed = self.census.count(namespace, labels)
+        if not with_offered:
+            return placed
+        return Counter(placed) + Counter(self.offered.count(namespace, labels))
 
     def serving(self, namespace: str) -> Mask:
         """Other namespaces' Targets are not even named to a pod."""

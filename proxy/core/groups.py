@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -16,16 +16,16 @@ from berth.api.constraints import HARD, Constraints
 from berth.api.names import LINK
 from berth.api.wishes import Wishes, read_constraints, read_wishes, wish_annotations
 from berth.clock import Clock, Timer, backoff
-from berth.framework.plugin import Template
+from berth.framework.plugin import Plugin, Template
 from berth.framework.profile import Filtered, Profile
-from berth.framework.verdicts import Mask, Refusal, Retry
+from berth.framework.verdicts import Mask, Preference, Refusal, Retry
 from berth.kube.objects import Json, Pod
 from berth.link.v1 import link_pb2 as wire
 from berth.settings.waits import Wait, filter_wait
 from proxy.core.fleet import Fleet, Target
 from proxy.core.pods import SourcePod
 from proxy.core.translation import speaks_of_virtual_nodes, template_of
-from proxy.plugins import CONSTRAINT_PLUGINS
+from proxy.plugins import CONSTRAINT_PLUGINS, WISH_PLUGINS
 
 # Each poll costs a target a dry run, so with many groups each polls less often.
 _POLLS_PER_SECOND = 50
@@ -60,6 +60,8 @@ class Survey(NamedTuple):
     refusal: Refusal | None = None
     # Only the spread speaks against these, and it may not by the time that they have answered.
     skewed: Sequence[Target] = ()
+    # With the name of each one's plugin.
+    preferences: Sequence[tuple[str, Preference]] = ()
 
 
 @dataclass(eq=False)
@@ -74,6 +76,8 @@ class Group:
     standing: Standing | None
     # Whether the placing of other pods can rule a target in or out.
     spreads: bool = False
+    # Whether some plugin has ranked targets for it.
+    prefers: bool = False
     members: int = 0
     refusals: dict[Target, Refusal] = field(default_factory=dict)
     strikes: dict[Target, int] = field(default_factory=dict)
@@ -88,7 +92,8 @@ class Group:
         serving, filtered = self._filter(fleet)
         if isinstance(filtered, Refusal):
             return Survey([], {}, {}, filtered)
-        survey = Survey([], {}, {})
+        survey = Survey([], {}, {}, preferences=filtered.preferences)
+        self.prefers = bool(filtered.preferences)
         for plugin, vetoes in filtered.vetoes:
             for veto in vetoes:
                 for target in itertools.compress(fleet.targets, (veto.rows & serving).tolist()):
@@ -185,6 +190,9 @@ class Groups:
             )
             if wishes.constraints:
                 _heed_constraints(group, pod.view)
+            for plugin in WISH_PLUGINS if asks else ():
+                if getattr(wishes, plugin.wish):
+                    _require(group, plugin, f"its annotation {plugin.annotation} needs")
             self._by_key[key] = self.by_id[group.id] = group
         group.members += 1
         return group
@@ -224,13 +232,16 @@ def _heed_constraints(group: Group, pod: Pod) -> None:
     if not isinstance(constraints, Constraints) or not any(constraints):
         return
     group.spreads = any(spec.when_unsatisfiable == HARD for spec in constraints.spread)
-    plugins = group.profile.plugins
     for needed in CONSTRAINT_PLUGINS:
-        if not any(isinstance(plugin, needed) for plugin in plugins.plugins["filter"]):
-            group.template.refusal = Refusal(
-                f"its constraints on virtual nodes need the plugin {needed.name}, "
-                f"which the profile {plugins.name} has disabled"
-            )
+        _require(group, needed, "its constraints on virtual nodes need")
+
+
+def _require(group: Group, needed: type[Plugin[Any]], who_needs: str) -> None:
+    plugins = group.profile.plugins
+    if not any(isinstance(plugin, needed) for plugin in plugins.plugins["filter"]):
+        group.template.refusal = Refusal(
+            f"{who_needs} the plugin {needed.name}, which the profile {plugins.name} has disabled"
+        )
 
 
 def stop_watching(target: Target, group_id: int) -> None:

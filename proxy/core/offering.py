@@ -17,6 +17,7 @@ from berth.kube.objects import Json
 from berth.link.refusals import from_wire
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.decisions import clip, sum_up
+from proxy.core.doubts import Doubts
 from proxy.core.explanation import explain, gist
 from proxy.core.fleet import Fleet, Target, key_of_node
 from proxy.core.groups import Group, Groups, ProxyProfile, Standing, stop_watching
@@ -32,6 +33,7 @@ MAX_UNANSWERED = 1024
 # Remembered refusals are dropped this often, for changes that no target can see.
 SWEEP_SECONDS = 300.0
 _STARTS_PER_TURN = 512
+_DEFERRAL_SECONDS = 1.0
 
 
 @dataclass(slots=True, eq=False)
@@ -75,6 +77,12 @@ class Offering:
         self._queue = SchedulingQueue[Applicant](clock, self._start_soon.trigger, backoff_range)
         self._groups = Groups(clock, profiles, backoff_range, self._wake)
         self._in_round: dict[str, Applicant] = {}
+        self._doubts = Doubts(
+            clock,
+            lambda: (a.round for a in self._in_round.values() if a.round),
+            lambda group, target: self._groups.reopen(group, target, 1),
+            self._wake_lingering,
+        )
         self._in_flight: set[Applicant] = set()
         self._lingering: dict[Group, dict[Applicant, None]] = {}
         self._turns = itertools.count(1)
@@ -172,6 +180,8 @@ class Offering:
         self.observer.answered(target.key, "refused" if refusal else "reserved")
         if group:
             group.pre_bind_waits[target] = clip(answer.pre_bind_wait)
+            if group.prefers:
+                self._weigh(group, target, answer.attempt, refusal)
         if refusal and group:
             self._groups.remember(group, target, refusal)
         elif refusal and refusal.retry is Retry.ON_ROOM:
@@ -191,6 +201,17 @@ class Offering:
         else:
             round_.refused[target] = refusal.reason
         self._review(applicant)
+
+    def _weigh(
+        self, group: Group, target: Target, attempt: wire.Attempt, refusal: Refusal | None
+    ) -> None:
+        if not refusal:
+            self._doubts.reserved(group, target)
+        elif refusal.retry is Retry.ON_ROOM:
+            applicant = self._in_round.get(attempt.pod_uid)
+            round_ = applicant.round if applicant else None
+            asked = round_.asked.get(target) if round_ and round_.attempt == attempt else None
+            self._doubts.full(group, target, asked)
 
     def room(self, target: Target, room: wire.Room) -> None:
         if group := self._groups.by_id.get(room.template_id):
@@ -249,9 +270,10 @@ class Offering:
             release(target, round_.attempt)
 
         has_room = round_.has_room
-        if not has_room and (ask_again or not round_.asked):
+        round_.deferring = False
+        if (not has_room and (ask_again or not round_.asked)) or (group.spreads and round_.ranks):
             self._ask(applicant, round_, group, ask_again)
-        if not round_.asked and not round_.bids:
+        if not round_.asked and not round_.bids and not round_.deferring:
             return self._turn_away(applicant, round_, group)
         if (due := round_.decide_at()) <= now:
             return self._choose(applicant, round_, group)
@@ -262,6 +284,9 @@ class Offering:
         due = min([due, *(asked.deadline for asked in round_.asked.values())])
         if not has_room and applicant not in self._lingering.get(group, ()):
             due = min(due, now + PATIENCE)
+        if round_.deferring:
+            self._lingering.setdefault(group, {})[applicant] = None
+            due = min(due, now + (PATIENCE if applicant in self._in_flight else _DEFERRAL_SECONDS))
         if round_.timer:
             round_.timer.cancel()
         round_.timer = self._clock.after(due - now, partial(self._timer_fired, applicant))
@@ -276,14 +301,23 @@ class Offering:
     def _ask(self, applicant: Applicant, round_: Round, group: Group, again: bool) -> None:
         busy = {*round_.asked, *round_.bids, *round_.timed_out, *(() if again else round_.declined)}
         busy.update(round_.set_aside)
+        afresh = not (round_.asked or round_.bids or round_.set_aside)
+        if afresh and round_.shifting:
+            self._fleet.offered.set_chosen(applicant.pod.metadata, None)
         survey = round_.survey = group.survey(self._fleet)
         targets = [target for target in survey.open if target not in busy]
+        if afresh and (survey.preferences or round_.preferred):
+            round_.set_ranks(survey, self._fleet)
+        if round_.ranks:
+            targets = self._most_preferred(applicant, round_, group, targets)
+        elif self._doubts.by_target:
+            targets = [t for t in targets if t not in self._doubts.by_target] or targets
         # The rest are asked if these all refuse.
         enough = group.profile.plugins.sample_size(len(self._fleet.targets))
         if len(targets) > enough:
             start = next(self._turns) * enough % len(targets)
             targets = (targets[start:] + targets[:start])[:enough]
-        if targets:
+        if targets and not round_.ranks:
             # Or a burst would all be offered to the one target that is behind, and then again.
             targets += [target for target in survey.skewed if target not in busy]
         name = applicant.pod.metadata.name
@@ -293,10 +327,35 @@ class Offering:
                 self._decline(round_, group, target, f"{MAX_UNANSWERED} offers await its answer")
                 continue
             wait = group.profile.wait_for(target, group.wishes)
-            round_.asked[target] = Asked(self._clock.now() + wait.seconds, wait)
+            round_.asked[target] = Asked(
+                self._clock.now() + wait.seconds, wait, target.link.releases
+            )
             target.link.unanswered += 1
             offer = group.offer(target, round_.attempt, name, applicant.avoid_nodes)
             target.link.send(wire.ProxyMessage(offer=offer))
+
+    def _most_preferred(
+        self, applicant: Applicant, round_: Round, group: Group, targets: list[Target]
+    ) -> list[Target]:
+        waited = self._clock.now() - applicant.attempt_at
+        swamped = [t for t in targets if t.link and t.link.unanswered >= MAX_UNANSWERED]
+        doubted = [t for t in self._doubts.of(group) if t not in targets and not round_.holds(t)]
+        awaited = [
+            target
+            for target in (*swamped, *doubted)
+            if waited < group.profile.wait_for(target, group.wishes).seconds
+        ]
+        targets = [target for target in targets if target not in awaited]
+        at_hand = round_.best_rank((*round_.asked, *round_.with_room()))
+        best = min(at_hand, round_.best_rank(targets))
+        round_.deferring = round_.best_rank(awaited) < best and bool(targets or swamped)
+        targets = [target for target in targets if round_.rank(target) == best]
+        if round_.deferring or (round_.has_room and best == at_hand):
+            return []
+        if round_.shifting and targets:
+            targets = [targets[next(self._turns) % len(targets)]]
+            self._fleet.offered.set_chosen(applicant.pod.metadata, targets[0].key)
+        return targets
 
     def _decline(self, round_: Round, group: Group, target: Target, reason: str) -> None:
         round_.declined[target] = reason
@@ -339,12 +398,12 @@ class Offering:
     def _turn_away(
         self, applicant: Applicant, round_: Round, group: Group, fault: Refusal | None = None
     ) -> None:
-        self._abandon(applicant, group)
         survey = group.survey(self._fleet)
         own = {target: round_.declined.get(target, "refused") for target in survey.open}
         overall = fault or survey.refusal
         applicant.message = explain(group, survey.reasons | own, overall)
         applicant.decision = sum_up(round_, group, survey, None, overall)
+        self._abandon(applicant, group)
         self._count(applicant, group, "error" if fault else "unschedulable")
         if overall and overall.retry is not Retry.ON_ROOM:
             if overall is group.template.refusal:
@@ -394,6 +453,10 @@ class Offering:
                 round_.timer.cancel()
             for target in (*round_.asked, *round_.bids, *round_.set_aside):
                 release(target, round_.attempt)
+            round_.bids.clear()
+            round_.set_aside.clear()
+            if round_.shifting:
+                self._fleet.offered.set_chosen(applicant.pod.metadata, None)
 
     def land(self, applicant: Applicant) -> None:
         """Stops counting the pod as in flight."""
@@ -408,11 +471,14 @@ class Offering:
                 del self._lingering[group]
 
     def _wake(self, group: Group, pods: int | None) -> None:
+        self._wake_lingering(group, pods)
+        self._queue.wake(group, pods)
+
+    def _wake_lingering(self, group: Group, pods: int | None = None) -> None:
         # Pods that wait for a silent target must not miss room in another.
         for applicant in list(itertools.islice(self._lingering.get(group, ()), pods)):
             self._stop_lingering(applicant, group)
             self._review(applicant, ask_again=True)
-        self._queue.wake(group, pods)
 
     def _census_changed(self, namespace: str) -> None:
         if groups := self._skewed.pop(namespace, None):

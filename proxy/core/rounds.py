@@ -1,7 +1,7 @@
 """One attempt's offers: who has yet to answer, and when to stop waiting (steps 2 and 4)."""
 
 import math
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,10 +16,16 @@ from proxy.core.groups import Group, Survey
 NO_ANSWER = "no answer within the filter wait"
 _LAST_RESORT_GRACES = 10
 
+# Lower goes first.
+Rank = tuple[float, ...]
+_LAST: Rank = (math.inf,)
+
 
 class Asked(NamedTuple):
     deadline: float
     wait: Wait
+    # How many releases the link had carried before the offer.
+    releases: int = 0
 
 
 class Bid(NamedTuple):
@@ -34,7 +40,7 @@ class Bid(NamedTuple):
 class Round:
     attempt: wire.Attempt
     grace: float
-    # The key of a target that wins if it can, and is waited for up to its filter wait.
+    # The key of a target that goes before any that the plugins prefer.
     preferred: str | None = None
     asked: dict[Target, Asked] = field(default_factory=dict)
     bids: dict[Target, Bid] = field(default_factory=dict)
@@ -44,6 +50,13 @@ class Round:
     declined: dict[Target, str] = field(default_factory=dict)
     # Their answers may still come, so they are not asked again in this attempt.
     timed_out: set[Target] = field(default_factory=set)
+    # Empty if no target is preferred. A better one is asked first, and waited for.
+    ranks: dict[Target, Rank] = field(default_factory=dict)
+    # By plugin name, what the ranks were made of.
+    preferences: dict[str, dict[Target, float]] = field(default_factory=dict)
+    shifting: bool = False
+    # It asks nobody for now, since a better target than any that is open may yet have room.
+    deferring: bool = False
     timer: Timer | None = None
     # These three are only for the record of the decision.
     survey: Survey | None = None
@@ -56,6 +69,29 @@ class Round:
             max(0, reservation.prospect), score, now, reservation.node, reservation.handover
         )
 
+    def holds(self, target: Target) -> bool:
+        return target in self.bids or target in self.set_aside
+
+    def set_ranks(self, survey: Survey, fleet: Fleet) -> None:
+        self.shifting = any(preference.shifting for _, preference in survey.preferences)
+        self.preferences = {
+            name: dict(zip(fleet.targets, preference.ranks, strict=True))
+            for name, preference in survey.preferences
+        }
+        self.ranks = {
+            target: (target.key != self.preferred, *(p[target] for p in self.preferences.values()))
+            for target in (fleet.targets if self.preferences or self.preferred else ())
+        }
+
+    def rank(self, target: Target) -> Rank:
+        return self.ranks.get(target, _LAST)
+
+    def best_rank(self, targets: Iterable[Target]) -> Rank:
+        return min(map(self.rank, targets), default=_LAST)
+
+    def with_room(self) -> list[Target]:
+        return [t for t, bid in self.bids.items() if bid.prospect < Prospect.PREEMPTS]
+
     def sort_bids(self, allowed: Set[Target]) -> None:
         every = self.bids | self.set_aside
         self.bids = {target: bid for target, bid in every.items() if target in allowed}
@@ -64,14 +100,14 @@ class Round:
     @property
     def has_room(self) -> bool:
         """Whether some target would take the pod with no preemption and no waiting."""
-        return any(bid.prospect < Prospect.PREEMPTS for bid in self.bids.values())
+        return bool(self.with_room())
 
     def overdue(self, now: float) -> list[Target]:
         return [target for target, asked in self.asked.items() if asked.deadline <= now]
 
     def decide_at(self) -> float:
         """When to stop waiting for something better."""
-        if not self.bids or (self.preferred and any(t.key == self.preferred for t in self.asked)):
+        if not self.bids or (self.ranks and self._awaits_better()):
             return math.inf
         times = [bid.at for bid in self.bids.values() if bid.prospect < Prospect.PREEMPTS]
         if times:
@@ -79,12 +115,21 @@ class Round:
         # Even if all have answered: a target may be full only of reservations that will lose.
         return min(bid.at for bid in self.bids.values()) + self.grace * _LAST_RESORT_GRACES
 
+    def _awaits_better(self) -> bool:
+        offered = min(self.best_rank(self.with_room()), max(self.ranks.values()))
+        return self.deferring or self.best_rank(self.asked) < offered
+
+    def _merit(self, target: Target) -> tuple[int, Rank, int]:
+        """A preferred target is not worth a preemption or a wait while another has room."""
+        prospect = self.bids[target].prospect
+        return max(prospect, Prospect.MAY_FIT), self.rank(target), prospect
+
     def winner(self, group: Group, fleet: Fleet, cycle: Cycle) -> Target | Refusal:
-        best = min(bid.prospect for bid in self.bids.values())
-        scores = {target: bid.score for target, bid in self.bids.items() if bid.prospect == best}
-        for target in scores:
-            if target.key == self.preferred or len(scores) == 1:
-                return target
+        merits = {target: self._merit(target) for target in self.bids}
+        best = min(merits.values())
+        scores = {target: bid.score for target, bid in self.bids.items() if merits[target] == best}
+        if len(scores) == 1:
+            return next(iter(scores))
         cycle.offered_scores = {target.row: score for target, score in scores.items()}
         reserved = fleet.serving(group.namespace) & False
         reserved[list(cycle.offered_scores)] = True
@@ -112,4 +157,5 @@ class Pick:
 
 def release(target: Target, attempt: wire.Attempt) -> None:
     if target.link:
+        target.link.releases += 1
         target.link.send(wire.ProxyMessage(release=attempt))

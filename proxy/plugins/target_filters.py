@@ -1,13 +1,16 @@
 """Which targets a pod may be offered to."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from berth.api.names import TARGETS
-from berth.api.wishes import read_wishes
+from berth.api.names import TARGET_SELECTOR, TARGETS
+from berth.api.wishes import Wishes, read_wishes
 from berth.framework.listers import TargetLister
 from berth.framework.plugin import Plugin
 from berth.framework.verdicts import SKIP, Refusal, Skip, Veto
 from berth.kube.objects import Pod
+from proxy.plugins.wished import WishPlugin, vetoes
 
 
 class TargetNames(Plugin[TargetLister]):
@@ -20,6 +23,15 @@ class TargetNames(Plugin[TargetLister]):
     def filter(self, pod: Pod, state: frozenset[str]) -> list[Veto]:
         unnamed = np.array([target.name not in state for target in self.snapshot.targets], bool)
         return [Veto(f"not in {TARGETS}", unnamed)]
+
+
+class TargetSelector(WishPlugin):
+    name = "TargetSelector"
+    annotation, wish = TARGET_SELECTOR, "selector"
+
+    def filter(self, pod: Pod, state: Wishes) -> Iterator[Veto]:
+        unmet = (state.unmet_term(target.labels) for target in self.snapshot.targets)
+        return vetoes([term and f"its labels fail {term} of {TARGET_SELECTOR}" for term in unmet])
 
 
 class TargetCordon(Plugin[TargetLister]):

@@ -15,6 +15,7 @@ from berth.framework.plugin import Cycle, Plugin
 from berth.framework.verdicts import SKIP, Mask, Refusal, Scores, Skip, Veto
 from berth.kube.matching import satisfies, satisfies_all, tolerates
 from berth.kube.objects import NodeSelectorTerm, Pod, Taint
+from proxy.plugins.wished import vetoes
 
 # Berth's own, and what controllers put on any node. None says anything about the target.
 _IMPLIED_TAINTS = (
@@ -70,11 +71,6 @@ def _selects(term: NodeSelectorTerm, target: TargetInfo, labels: Mapping[str, st
     )
 
 
-def _vetoes(reasons: list[str]) -> Iterator[Veto]:
-    for reason in filter(None, dict.fromkeys(reasons)):
-        yield Veto(reason, np.array([given == reason for given in reasons], bool))
-
-
 class VirtualNodeAffinity(Plugin[TargetLister]):
     name = "VirtualNodeAffinity"
     weight = 2
@@ -83,7 +79,7 @@ class VirtualNodeAffinity(Plugin[TargetLister]):
         return read_constraints(pod) or SKIP
 
     def filter(self, pod: Pod, state: Constraints) -> Iterator[Veto]:
-        return _vetoes([mismatch(state, target) for target in self.snapshot.targets])
+        return vetoes([mismatch(state, target) for target in self.snapshot.targets])
 
     def pre_score(self, cycle: Cycle, state: Any, feasible: Mask) -> Skip | None:
         return SKIP if state is SKIP or not state.preferred else None
@@ -107,7 +103,7 @@ class VirtualNodeTaints(Plugin[TargetLister]):
         return read_constraints(pod) or SKIP
 
     def filter(self, pod: Pod, state: Constraints) -> Iterator[Veto]:
-        return _vetoes([repulsion(state, pod, target) for target in self.snapshot.targets])
+        return vetoes([repulsion(state, pod, target) for target in self.snapshot.targets])
 
     def pre_score(self, cycle: Cycle, state: Any, feasible: Mask) -> Skip | None:
         return SKIP if state is SKIP else None

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from berth.api.constraints import HARD, SOFT, Constraints
-from berth.api.wishes import read_constraints, read_wishes
+from berth.api.wishes import Wishes, read_constraints, read_wishes
 from berth.framework.listers import TargetLister
 from berth.framework.normalize import share_of_best
 from berth.framework.plugin import Cycle, Plugin
@@ -19,8 +19,8 @@ from proxy.plugins.virtual_node_rules import labels_of, mismatch, repulsion
 
 class _State(NamedTuple):
     constraints: Constraints
-    # berth.dev/targets narrows the domains as a node selector does.
-    targets: frozenset[str] | None
+    # The targets that they name or select narrow the domains, as a node selector does.
+    wishes: Wishes
 
 
 class _Tally(NamedTuple):
@@ -42,7 +42,7 @@ class VirtualNodeSpread(Plugin[TargetLister]):
         if not constraints or not constraints.spread:
             return SKIP
         wishes = read_wishes(pod.metadata.annotations)
-        return wishes if isinstance(wishes, Refusal) else _State(constraints, wishes.targets)
+        return wishes if isinstance(wishes, Refusal) else _State(constraints, wishes)
 
     def filter(self, pod: Pod, state: _State) -> Iterator[Veto]:
         for spec, domains, pods in self._tallies(pod, state, HARD):
@@ -86,7 +86,7 @@ class VirtualNodeSpread(Plugin[TargetLister]):
                     continue
                 if spec.node_affinity_policy == "Honor" and (
                     mismatch(state.constraints, target)
-                    or (state.targets and target.name not in state.targets)
+                    or not state.wishes.admit(target.name, target.labels)
                 ):
                     continue
                 if spec.node_taints_policy == "Honor" and (

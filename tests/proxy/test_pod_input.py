@@ -41,7 +41,7 @@ BAD = {
     "berth.dev/targets: given twice": {names.TARGETS: "a", "berth.dev/Targets": "b"},
     "berth.dev/target: unknown; is it berth.dev/targets?": {"berth.dev/target": "a"},
     "berth.dev/pre-bind-wait: '0' is not between": {names.PRE_BIND_WAIT: "0"},
-    "berth.dev/target-selector: not supported": {"berth.dev/target-selector": "region=eu"},
+    "berth.dev/target-selector: cannot read": {"berth.dev/target-selector": "region: eu"},
 }
 
 
