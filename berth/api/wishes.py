@@ -17,6 +17,8 @@ from berth.settings.waits import Wait, wait_from
 T = TypeVar("T")
 
 MAX_LENGTH = 16384
+MAX_GANG_SIZE = 2048
+_GANG_NAME = re.compile(r"[a-z0-9][-a-z0-9_.]{0,252}")
 YES, NO = ("", "true", "yes", "on", "1"), ("false", "no", "off", "0")
 _READ = (
     names.TARGETS,
@@ -24,6 +26,8 @@ _READ = (
     names.PREFER,
     names.HANDOVER,
     names.FAILOVER,
+    names.GANG,
+    names.GANG_SIZE,
     names.FILTER_WAIT,
     names.PRE_BIND_WAIT,
     admiralty.ELECT,
@@ -39,7 +43,12 @@ _NO_WISH = {
     *admiralty.WITHOUT_EFFECT,
 }
 # To ignore one of these could put the pod where its owner has said that it must not go.
-_UNSUPPORTED = {f"{names.GROUP}/{name}" for name in ("gang", "gang-size", "policy")}
+_UNSUPPORTED = {f"{names.GROUP}/policy"}
+
+
+class GangWish(NamedTuple):
+    name: str
+    size: int
 
 
 class Wishes(NamedTuple):
@@ -51,6 +60,7 @@ class Wishes(NamedTuple):
     # On virtual nodes. None unless the pod was written for Admiralty.
     constraints: Constraints | None = None
     constraints_from_spec: bool = False
+    gang: GangWish | None = None
     selector: Selector = ()
     prefer: tuple[str, ...] = ()
 
@@ -90,6 +100,7 @@ def read_wishes(annotations: Mapping[str, str]) -> Wishes | Refusal:
             _handover(given),
             _constraints(given),
             bool(_read(given, admiralty.CONSTRAINTS_FROM_SPEC, _is_set)),
+            gang=_gang(given),
             selector=_read(given, names.TARGET_SELECTOR, parse_selector) or (),
             prefer=_read(given, names.PREFER, _target_names) or (),
         )
@@ -101,6 +112,16 @@ def failover_wish(annotations: Mapping[str, str]) -> bool | None:
     """None if the pod says nothing. To evict is the riskier mistake, so only a clear yes counts."""
     texts = [text for key, text in annotations.items() if key.lower() == names.FAILOVER]
     return all(as_word(text) in YES for text in texts) if texts else None
+
+
+def gang_wish(annotations: Mapping[str, str]) -> GangWish | None:
+    """None too if it cannot be read, for which `read_wishes` has the reason."""
+    if names.GANG not in map(str.lower, annotations):
+        return None
+    try:
+        return _gang(dict(wish_annotations(annotations)))
+    except _BadAnnotationError:
+        return None
 
 
 def read_constraints(pod: Pod) -> Constraints | Refusal | None:
@@ -127,6 +148,29 @@ def _handover(given: dict[str, str]) -> str | None:
     if scheduler == "":
         raise _BadAnnotationError(f"{names.HANDOVER}: contradicts {admiralty.NO_RESERVATION}")
     return scheduler or names.DEFAULT_SCHEDULER
+
+
+def _gang(given: dict[str, str]) -> GangWish | None:
+    name, size = _read(given, names.GANG, _gang_name), _read(given, names.GANG_SIZE, _gang_size)
+    if name and size:
+        return GangWish(name, size)
+    if name or size:
+        has, lacks = (names.GANG, names.GANG_SIZE) if name else (names.GANG_SIZE, names.GANG)
+        raise _BadAnnotationError(f"{has}: needs {lacks} too")
+    return None
+
+
+def _gang_name(text: str) -> str:
+    if not _GANG_NAME.fullmatch(name := as_word(text)):
+        raise ValueError(f"{name[:80]!r} is not a name of up to 253 letters, digits, -, _ and .")
+    return name
+
+
+def _gang_size(text: str) -> int:
+    word = as_word(text)
+    if not (re.fullmatch(r"[0-9]{1,9}", word) and 0 < int(word) <= MAX_GANG_SIZE):
+        raise ValueError(f"{word[:80]!r} is not a whole number from 1 to {MAX_GANG_SIZE}")
+    return int(word)
 
 
 def _constraints(given: dict[str, str]) -> Constraints | None:

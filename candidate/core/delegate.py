@@ -21,6 +21,7 @@ _KUBELET_REJECTION = "Pod was rejected: "
 @dataclass(slots=True, eq=False)
 class Delegate:
     identity: Identity
+    known_since: float = 0.0
     # Until the create's outcome is known.
     creating: Reserved | None = None
     # The reservation's charge, from the create until the watch shows the pod.

@@ -11,6 +11,7 @@ from berth.framework.plugin import Cycle, Trial
 from berth.framework.profile import Filtered
 from berth.framework.verdicts import Handover, Mask, Prospect, Refusal, Retry
 from berth.link.v1 import link_pb2 as wire
+from candidate.core import earmarks
 from candidate.core.admission import Admitted
 from candidate.core.holdings import Headroom, Holdings
 from candidate.core.manifest import Identity
@@ -25,6 +26,10 @@ _MAX_CAUSES = 12
 class Terms(NamedTuple):
     scale_up: bool = False
     standing: int = wire.STANDING_UNSPECIFIED
+    # A gang may pass its source's share of undecided reservations, and is never handed over.
+    gang: bool = False
+    # No earmark binds it.
+    privileged: bool = False
 
 
 class Outlook(NamedTuple):
@@ -40,6 +45,8 @@ class NoPlace(NamedTuple):
 
 class Fitter:
     def __init__(self, snapshot: Snapshot, handovers: Handovers, holdings: Holdings) -> None:
+        # By source.
+        self.earmarks: dict[str, earmarks.Earmark] = {}
         self._holdings = holdings
         self._snapshot = snapshot
         self._handovers = handovers
@@ -49,13 +56,26 @@ class Fitter:
 
     def judge(self, admitted: Admitted, terms: Terms) -> Outlook | NoPlace:
         """Changes nothing."""
-        if (headroom := self._headroom(admitted)) and headroom.pods < 1:
+        if (headroom := self._headroom(admitted, shared=not terms.gang)) and headroom.pods < 1:
             return NoPlace(Refusal(headroom.limit), frozenset((Change.POD_REMOVED, Change.NODE)))
-        return self._judge_nodes(admitted, terms)
+        outlook = self._judge_nodes(admitted, terms)
+        if self.earmarks and isinstance(outlook, Outlook) and not terms.privileged:
+            return self._heed_earmark(admitted, outlook)
+        return outlook
 
-    def _headroom(self, admitted: Admitted) -> Headroom | None:
+    def _heed_earmark(self, admitted: Admitted, outlook: Outlook) -> Outlook | NoPlace:
+        earmark = self.earmarks.get(admitted.key.source)
+        if not earmark or not earmark.binds(admitted) or outlook.feasible is None:
+            return outlook
+        rows = (row for row in map(self._snapshot.row_of, earmark.nodes) if row is not None)
+        others = outlook.feasible & ~self._snapshot.mask(rows)
+        if earmark.takes_quota_of(admitted) or not others.any():
+            return NoPlace(Refusal(earmarks.REASON), frozenset(Change))
+        return outlook._replace(feasible=others)
+
+    def _headroom(self, admitted: Admitted, *, shared: bool = True) -> Headroom | None:
         key, requests = admitted.key, admitted.occupant.footprint.requests
-        return self._holdings.headroom(key.source, key.namespace, requests)
+        return self._holdings.headroom(key.source, key.namespace, requests, shared=shared)
 
     def _judge_nodes(self, admitted: Admitted, terms: Terms) -> Outlook | NoPlace:
         profile, template, present = admitted.profile, admitted.template, self._snapshot.present
@@ -68,6 +88,8 @@ class Fitter:
         else:
             trial = Trial(filtered.hopeful(present), self._tester(admitted))
             verdict = profile.post_filter(template, _no_node(filtered, present), trial)
+            if terms.gang and not isinstance(verdict, Refusal):
+                verdict = _no_node(filtered, present)
             if isinstance(verdict, Refusal):
                 if admitted.queues and admitted.handover:
                     verdict = admitted.handover._replace(prospect=Prospect.WAITS)
@@ -76,6 +98,11 @@ class Fitter:
                 else:
                     return NoPlace(verdict, filtered.wakes_on(present))
             outlook = Outlook(None, verdict)
+        if outlook.handover and terms.gang:
+            reason = f"it needs a handover, which reserves nothing, as {outlook.handover.reason}"
+            # Nothing tells of a change in admission.
+            retry = Retry.TEMPLATE_LATER if admitted.handover else Retry.ON_ROOM
+            return NoPlace(Refusal(reason, retry), frozenset(Change))
         if outlook.handover and (reason := self._against(outlook.handover, admitted, terms)):
             return NoPlace(Refusal(reason), frozenset(Change))
         return outlook

@@ -1,7 +1,8 @@
 """What each source holds of the cluster, against its quota and its share."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from berth.framework.listers import Change
@@ -48,9 +49,23 @@ class Holdings:
                 self._count(old, -1)
                 self._snapshot.on_change(Change.POD_REMOVED)
 
-    def headroom(self, source: str, namespace: str, requests: Amounts) -> Headroom | None:
-        """None if nothing limits it."""
-        return min(self._limits(source, namespace, requests), default=None)
+    @contextmanager
+    def without(self, holders: Iterable[Hashable]) -> Iterator[None]:
+        lifted = [self.held[holder] for holder in holders if holder in self.held]
+        for holding in lifted:
+            self._count(holding, -1)
+        try:
+            yield
+        finally:
+            for holding in lifted:
+                self._count(holding, 1)
+
+    def headroom(
+        self, source: str, namespace: str, requests: Amounts, *, shared: bool = True
+    ) -> Headroom | None:
+        """None if nothing limits it. Unless `shared`, only the quota does."""
+        limits = self._limits if shared else self._quotas
+        return min(limits(source, namespace, requests), default=None)
 
     def over_quota(self, source: str, namespace: str, more: Amounts) -> str:
         """Empty if the source may have that much more."""

@@ -351,7 +351,7 @@ class Ledger:
         return self._delegates.get(link, {}).get((uid, attempt))
 
     def _add(self, identity: Identity) -> Delegate:
-        delegate = Delegate(identity)
+        delegate = Delegate(identity, self._clock.now())
         self._delegates.setdefault(identity.link, {})[identity.uid, identity.attempt] = delegate
         return delegate
 

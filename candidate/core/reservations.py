@@ -3,10 +3,10 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import cast
+from typing import NamedTuple, cast
 
 from berth.api.names import DEFAULT_SCHEDULER, DNS_LABEL
 from berth.clock import Clock, Timer
@@ -33,8 +33,17 @@ EXPIRED_SECONDS = 60.0
 _NAMESPACE = re.compile(DNS_LABEL)
 
 
+class Party(NamedTuple):
+    """Decides for a gang's offer, and hears all that becomes of it."""
+
+    opened: Callable[["OpenOffer"], object]
+    admitted: Callable[[], None]
+    answered: Callable[["OpenOffer", wire.Answer], None]
+    ended: Callable[["OpenOffer"], None]
+
+
 @dataclass(slots=True, eq=False)
-class _Open:
+class OpenOffer:
     """An offer that is being admitted, waits for a permit, is reserved, or has expired."""
 
     session: Session
@@ -44,6 +53,7 @@ class _Open:
     avoid: tuple[str, ...]
     wait: Wait
     offered_at: float
+    party: Party | None
     answered: bool = False
     # These two are set while they count against the source's allowances.
     counted: bool = False
@@ -70,20 +80,27 @@ class Reservations:
         self._waitlist = waitlist
         self._profiles = profiles
         self._first_profile = next(iter(profiles.values()))
-        self._open: dict[Session, dict[str, _Open]] = {}
+        self._open: dict[Session, dict[str, OpenOffer]] = {}
         self._places = Allowance(MAX_OPEN_OFFERS)
         self._bytes = Allowance(MAX_KEPT_BYTES)
 
-    def offer(self, session: Session, offer: wire.Offer, anchor_uid: str, busy: str = "") -> None:
+    def offer(
+        self,
+        session: Session,
+        offer: wire.Offer,
+        anchor_uid: str,
+        busy: str = "",
+        party: Party | None = None,
+    ) -> None:
         """`busy` is why no offer can be taken just now."""
         uid, namespace = offer.attempt.pod_uid, offer.namespace
         offers = self._open.setdefault(session, {})
         if earlier := offers.get(uid):
-            self._withdraw(earlier)
+            self.withdraw(earlier)
         profile, default_wait = self._profiles.get(offer.profile, self._first_profile)
         grant = self._grants.find(session.link.source, namespace)
         pod_wait = wait_from(max(0.0, offer.pre_bind_wait_seconds), "the pod's annotation")
-        entry = offers[uid] = _Open(
+        entry = offers[uid] = OpenOffer(
             session,
             Identity(session.link, uid, offer.attempt.number, namespace, offer.pod_name),
             offer.template_id,
@@ -91,7 +108,10 @@ class Reservations:
             tuple(offer.avoid_nodes),
             pre_bind_wait(pod_wait, grant.pre_bind_wait if grant else None, default_wait),
             self._clock.now(),
+            party,
         )
+        if party:
+            party.opened(entry)
         entry.counted = self._places.take(session.link.source, entry)
         if not grant or not _NAMESPACE.match(namespace):
             self._refuse(entry, Refusal(self._grants.why_not(session.link.source, namespace)))
@@ -117,7 +137,7 @@ class Reservations:
 
     def release(self, session: Session, attempt: wire.Attempt) -> None:
         if entry := self._find(session, attempt):
-            self._withdraw(entry)
+            self.withdraw(entry)
 
     def close(self, session: Session) -> None:
         for entry in list(self._open.get(session, {}).values()):
@@ -144,7 +164,7 @@ class Reservations:
         self._end(entry)
         return (identity, refusal) if refusal else reserved
 
-    def _reserve(self, entry: _Open, verdict: Verdict) -> None:
+    def _reserve(self, entry: OpenOffer, verdict: Verdict) -> None:
         if entry.answered:
             return
         if isinstance(verdict, Refusal):
@@ -152,12 +172,20 @@ class Reservations:
         if not self._bytes.take(*verdict.claim):
             return self._refuse(entry, Refusal(_TOO_MANY, Retry.TEMPLATE_LATER))
         entry.admitted = verdict
+        if entry.party:
+            return entry.party.admitted()
         reserved = self._fitter.reserve(entry.identity, verdict, entry.terms, entry.avoid)
         if isinstance(reserved, NoPlace):
             return self._refuse(
                 entry, reserved.refusal, Waiter(verdict, entry.terms, reserved.wakes_on)
             )
         entry.reserved = reserved
+        self.hold(entry)
+
+    def hold(self, entry: OpenOffer) -> None:
+        """Answers with its reservation, once the plugins permit it."""
+        reserved = entry.reserved
+        assert reserved
         entry.expiry = self._clock.after(entry.wait.seconds, partial(self._expire, entry))
         reservation = wire.Reservation(
             node=reserved.cycle.place,
@@ -166,17 +194,23 @@ class Reservations:
             prospect=cast(wire.Prospect, int(reserved.prospect)),
         )
         if reserved.charge:
-            verdict.profile.approve(reserved.cycle, partial(self._approved, entry, reservation))
+            approved = partial(self._approved, entry, reservation)
+            reserved.admitted.profile.approve(reserved.cycle, approved)
         else:
             self._approved(entry, reservation, None)
 
-    def _approved(self, entry: _Open, held: wire.Reservation, refusal: Refusal | None) -> None:
+    def prolong(self, entry: OpenOffer) -> None:
+        if entry.reserved and entry.expiry:
+            entry.expiry.cancel()
+            entry.expiry = self._clock.after(entry.wait.seconds, partial(self._expire, entry))
+
+    def _approved(self, entry: OpenOffer, held: wire.Reservation, refusal: Refusal | None) -> None:
         if refusal:
             return self._refuse(entry, replace(refusal, retry=Retry.POD_LATER))
         log.debug("reserved %s for %s", held.node, entry.wait, extra=entry.identity.log_keys)
         self._answer(entry, reservation=held)
 
-    def _expire(self, entry: _Open) -> None:
+    def _expire(self, entry: OpenOffer) -> None:
         self.observer.expired()
         log.info(
             "no verdict from %s within the pre-bind wait (%s); its node is free again",
@@ -191,15 +225,15 @@ class Reservations:
             reason = f"not permitted within the pre-bind wait ({entry.wait})"
             self._refuse(entry, Refusal(reason, Retry.POD_LATER))
 
-    def _withdraw(self, entry: _Open) -> None:
+    def withdraw(self, entry: OpenOffer) -> None:
         if entry.answered:
             self._end(entry)
         else:
             self._refuse(entry, Refusal("the offer was withdrawn", Retry.POD_LATER))
 
-    def _refuse(self, entry: _Open, refusal: Refusal, waiter: Waiter | None = None) -> None:
-        if refusal.retry is Retry.ON_ROOM and not self._waitlist.add(
-            entry.session, entry.template_id, waiter
+    def _refuse(self, entry: OpenOffer, refusal: Refusal, waiter: Waiter | None = None) -> None:
+        if refusal.retry is Retry.ON_ROOM and (
+            entry.party or not self._waitlist.add(entry.session, entry.template_id, waiter)
         ):
             refusal = replace(refusal, retry=Retry.TEMPLATE_LATER)
         self._answer(entry, refusal=to_wire(refusal))
@@ -207,7 +241,7 @@ class Reservations:
 
     def _answer(
         self,
-        entry: _Open,
+        entry: OpenOffer,
         reservation: wire.Reservation | None = None,
         refusal: wire.Refusal | None = None,
     ) -> None:
@@ -223,20 +257,24 @@ class Reservations:
         if reservation is not None:
             result = "handover" if reservation.handover else "reserved"
         self.observer.answered(result, self._clock.now() - entry.offered_at)
+        if entry.party:
+            return entry.party.answered(entry, answer)
         entry.session.send(wire.CandidateMessage(answer=answer))
 
-    def _find(self, session: Session, attempt: wire.Attempt) -> _Open | None:
+    def _find(self, session: Session, attempt: wire.Attempt) -> OpenOffer | None:
         entry = self._open.get(session, {}).get(attempt.pod_uid)
         return entry if entry and entry.identity.attempt == attempt.number else None
 
-    def _end(self, entry: _Open) -> None:
+    def _end(self, entry: OpenOffer) -> None:
         entry.answered = True
         del self._open[entry.session][entry.identity.uid]
         if entry.counted:
             self._places.give_back(entry.session.link.source, entry)
         self._free_node(entry)
+        if entry.party:
+            entry.party.ended(entry)
 
-    def _free_node(self, entry: _Open) -> None:
+    def _free_node(self, entry: OpenOffer) -> None:
         if entry.expiry:
             entry.expiry.cancel()
         if entry.admitted:

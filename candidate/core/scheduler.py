@@ -25,6 +25,9 @@ from candidate.core.anchor import Anchor
 from candidate.core.copies.intake import Copies
 from candidate.core.delegate import absence
 from candidate.core.fitting import Fitter
+from candidate.core.gang_fitting import GangFitter
+from candidate.core.gang_waitlist import GangWaitlist
+from candidate.core.gangs import Gangs
 from candidate.core.grants import Grants
 from candidate.core.holdings import Holdings
 from candidate.core.ledger import Ledger
@@ -105,6 +108,10 @@ class CandidateScheduler:
             self.copies,
         )
         self._amendments = Amendments(self._lanes, self.grants, self.holdings, self.ledger)
+        packer = GangFitter(self.snapshot, fitter, self.holdings)
+        waiting_gangs = GangWaitlist(clock, self.snapshot, fitter, packer, self.grants, self.ledger)
+        self._waitlist.on_change = waiting_gangs.note_change
+        self._gangs = Gangs(self._reservations, packer, waiting_gangs)
         self._absentees = Absentees(clock, api, self.anchor, self.grants, self.ledger)
         clock.after(_REVIEW_SECONDS, self._keep_reviewing)
 
@@ -144,6 +151,7 @@ class CandidateScheduler:
             ledger=f"{self._cluster_uid}/{source}",
             session=str(name),
             follows=True,
+            gangs=True,
         )
         send(wire.CandidateMessage(welcome=welcome))
         for report in self.ledger.inventory(link):
@@ -156,6 +164,7 @@ class CandidateScheduler:
     def close(self, session: Session) -> None:
         if self._sessions.get(session.link) is session:
             del self._sessions[session.link]
+            self._gangs.close(session)
             self._reservations.close(session)
             self._waitlist.close(session)
             self.copies.close(session.link)
@@ -186,6 +195,13 @@ class CandidateScheduler:
                 self.ledger.delete(session.link, message.deletion)
             case "forget_template":
                 self._waitlist.forget(session, message.forget_template)
+            case "gang_offer" if oversized(message.gang_offer.offer):
+                self._end(session, "RESOURCE_EXHAUSTED", "a name in an offer is too long")
+            case "gang_offer":
+                obstacle = self._obstacle(session.link.source)
+                self._gangs.offer(session, message.gang_offer, self.anchor.uid, obstacle)
+            case "forget_gang":
+                self._gangs.forget(session, message.forget_gang)
             case "original":
                 self.copies.take(session, message.original)
             case "forget_original":
@@ -228,6 +244,7 @@ class CandidateScheduler:
             if reason := self.grants.why_unknown(session.link.source):
                 self._end(session, "PERMISSION_DENIED", reason)
         self._waitlist.wake_all()
+        self._gangs.waitlist.wake_all()
         self.copies.keeper.doubt(*Followed)
 
     def _anchor_changed(self) -> None:

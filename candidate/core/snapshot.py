@@ -186,6 +186,26 @@ class Snapshot:
             for occupant in lifted:
                 self._count(occupant, row, 1)
 
+    @contextmanager
+    def without_pods(self, uids: Iterable[str]) -> Iterator[None]:
+        lifted = [self._pods[uid] for uid in uids if uid in self._pods]
+        for charge in lifted:
+            self._count(*charge, -1)
+        try:
+            yield
+        finally:
+            for charge in lifted:
+                self._count(*charge, 1)
+
+    @contextmanager
+    def unannounced(self) -> Iterator[None]:
+        """For changes that are undone, and must wake nobody."""
+        announce, self.on_change = self.on_change, lambda _: None
+        try:
+            yield
+        finally:
+            self.on_change = announce
+
     def _count(self, occupant: Occupant, row: int, sign: int) -> None:
         if sign > 0:
             self._occupants[row].append(occupant)

@@ -1,5 +1,6 @@
 """The templates that were refused for lack of room, and telling their sources when there is."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from berth.clock import Clock, Debounced
@@ -31,6 +32,7 @@ class Waitlist:
     """An offer is judged and listed in one step, so no change can fall between the two."""
 
     def __init__(self, clock: Clock, snapshot: Snapshot, fitter: Fitter) -> None:
+        self.on_change: Callable[[], None] = lambda: None
         self._fitter = fitter
         self._places = Allowance(MAX_TEMPLATES)
         self._bytes = Allowance(MAX_KEPT_BYTES)
@@ -72,6 +74,7 @@ class Waitlist:
             self._announce(key, 1 if waiter else _ANY_NUMBER)
 
     def _note(self, change: Change) -> None:
+        self.on_change()
         if interested := len(self._interested[change]):
             self._changes[change] = None
             self._recheck.trigger(interested * _PAUSE_PER_TEMPLATE)

@@ -17,6 +17,7 @@ from proxy.core import handover, mirror, outages, writes
 from proxy.core.explanation import gist
 from proxy.core.fleet import Fleet, Link, Target, virtual_node_name
 from proxy.core.following.supply import Supply
+from proxy.core.gangs.register import Gangs
 from proxy.core.groups import ProxyProfile
 from proxy.core.offering import Applicant, Offering
 from proxy.core.pods import Choice, SourcePod
@@ -45,6 +46,7 @@ class Lifecycle:
     ) -> None:
         self.roster = Roster()
         self.supply = Supply(clock, api, lambda uid: self._advance(self.roster.pods[uid]))
+        self.gangs = Gangs(clock, fleet, offering, self._advance)
         self._clock = clock
         self._writer = Writer(clock, api, self._advance)
         self._backlog = backlog
@@ -59,11 +61,13 @@ class Lifecycle:
             tracked = self.roster.pods[pod.metadata.uid] = Tracked(pod, Applicant(pod))
         elif not tracked.take(pod):
             return
+        self.gangs.update(tracked)
         self._advance(tracked)
 
     def pod_removed(self, uid: str, last: SourcePod | None) -> None:
         if tracked := self.roster.pods.get(uid):
             tracked.removed = True
+            self.gangs.update(tracked)
             self.supply.remove(tracked.pod.metadata)
             self._fleet.census.set_claimed(tracked.pod.metadata, None)
             self._offering.withdraw(tracked.applicant)
@@ -123,6 +127,8 @@ class Lifecycle:
         if tracked.removed:
             return self._clear_away(tracked)
         self._follow(tracked)
+        if tracked.gang:
+            self.gangs.of(tracked).changed()
         if tracked.busy or tracked.pod.metadata.version <= tracked.outdated:
             return
         if claim := tracked.recorded_claim():
@@ -273,14 +279,32 @@ class Lifecycle:
         if reply.ok and wanted and pick.target.link is pick.link:
             tracked.void = ()
             self.roster.set_claim(tracked, choice)
-            self.supply.update(tracked.pod, pick.link)
-            self._offering.commit(tracked.applicant, pick)
+            if not tracked.gang:
+                return self._commit(tracked, pick)
             self._await_report(tracked)
-            return
+            return self.gangs.of(tracked).ready(
+                tracked, partial(self._proceed, tracked, pick, choice)
+            )
         # No Commit will ever be sent for it.
         tracked.void = (*tracked.void[-8:], choice)
         reason = "the link was lost" if reply.ok else f"recording the choice: {reply.message}"
         self._offering.give_up_pick(tracked.applicant, Refusal(reason, Retry.POD_LATER))
+
+    def _commit(self, tracked: Tracked, pick: Pick) -> None:
+        self.supply.update(tracked.pod, pick.link)
+        self._offering.commit(tracked.applicant, pick)
+        self._await_report(tracked)
+
+    def _proceed(self, tracked: Tracked, pick: Pick, choice: Choice, with_gang: bool) -> None:
+        if tracked.claim is not choice:
+            return
+        if with_gang:
+            tracked.told.stop_waiting()
+            return self._commit(tracked, pick)
+        # No Commit will ever be sent for it.
+        tracked.void = (choice,)
+        self.roster.set_claim(tracked, None)
+        self._offering.withdraw(tracked.applicant)
 
     def _ask(self, tracked: Tracked) -> None:
         claim, link, meta = tracked.claim, self._link(tracked), tracked.pod.metadata

@@ -59,6 +59,11 @@ class Applicant:
     def committed(self) -> bool:
         return self.pick is not None and self.pick.committed
 
+    def next_attempt(self, now: float) -> wire.Attempt:
+        self.attempt = max(self.attempt, self.pod.choice.attempt if self.pod.choice else 0) + 1
+        self.attempt_at = now
+        return wire.Attempt(pod_uid=self.pod.metadata.uid, number=self.attempt)
+
 
 class Offering:
     def __init__(
@@ -71,6 +76,7 @@ class Offering:
         # Called with a pod's UID when it has an approved pick, or a new message.
         self.on_outcome: Callable[[str], None] = lambda _: None
         self.observer = Observer()
+        self.backoff_range = backoff_range
         self._clock = clock
         self._fleet = fleet
         self._start_soon = Debounced(clock, self._start_rounds)
@@ -86,7 +92,7 @@ class Offering:
         self._in_flight: set[Applicant] = set()
         self._lingering: dict[Group, dict[Applicant, None]] = {}
         self._turns = itertools.count(1)
-        self._paused = False
+        self.paused = False
         # By namespace, the groups whose spread was judged since the census last changed.
         self._skewed: dict[str, dict[Group, None]] = {}
         fleet.on_change = Debounced(clock, self._wake_all).trigger
@@ -103,7 +109,7 @@ class Offering:
 
     def set_paused(self, paused: bool) -> None:
         """While paused, pods are queued and not offered."""
-        self._paused = paused
+        self.paused = paused
         self._start_soon.trigger()
 
     def submit(self, applicant: Applicant, pod: SourcePod) -> None:
@@ -233,18 +239,21 @@ class Offering:
 
     def _start_rounds(self) -> None:
         for _ in range(_STARTS_PER_TURN):
-            if self._paused or not self._queue.has_active or len(self._in_flight) >= MAX_IN_FLIGHT:
+            if self.paused or not self._queue.has_active or len(self._in_flight) >= MAX_IN_FLIGHT:
                 return
             applicant = self._queue.pop()
             pod, group = applicant.pod, applicant.group
             assert group
-            applicant.attempt = max(applicant.attempt, pod.choice.attempt if pod.choice else 0) + 1
-            attempt = wire.Attempt(pod_uid=pod.metadata.uid, number=applicant.attempt)
+            if group.wishes.gang:
+                # Its gang offers it. Whatever wakes it may be news to the gang.
+                self._queue.park(applicant, group)
+                self.on_outcome(pod.metadata.uid)
+                continue
+            attempt = applicant.next_attempt(self._clock.now())
             # A pod whose delegate is being replaced is bound already, and would best stay there.
             applicant.round = Round(
                 attempt, group.profile.grace, key_of_node(pod.view.spec.node_name)
             )
-            applicant.attempt_at = self._clock.now()
             self._in_round[attempt.pod_uid] = applicant
             self._in_flight.add(applicant)
             self._review(applicant)
@@ -371,9 +380,20 @@ class Offering:
         applicant.decision = sum_up(round_, group, survey, target, None)
         del round_.bids[target]
         self._end_round(applicant, group)
+        self.award(applicant, group, target, round_.attempt, cycle)
+
+    def award(
+        self,
+        applicant: Applicant,
+        group: Group,
+        target: Target,
+        attempt: wire.Attempt,
+        cycle: Cycle,
+    ) -> None:
+        """Makes the target's reservation the pod's pick."""
         assert target.link
         target.last_chosen, cycle.place, cycle.row = next(self._turns), target.key, target.row
-        applicant.pick = Pick(target, target.link, round_.attempt, cycle)
+        applicant.pick = Pick(target, target.link, attempt, cycle)
         self._fleet.census.set_chosen(applicant.pod.metadata, target.key)
         applicant.message = ""
         self._in_flight.add(applicant)

@@ -88,6 +88,10 @@ class ProxyScheduler:
                 self.offering.answered(target, message.answer)
             case "room":
                 self.offering.room(target, message.room)
+            case "gang_answer":
+                self.pods.gangs.answered(target, message.gang_answer)
+            case "gang_room":
+                self.pods.gangs.room(target, message.gang_room)
             case "report":
                 if not self.pods.reported(target, message.report):
                     self._strays.check(target, message.report)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from berth.api.wishes import GangWish
 from berth.clock import Timer
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.fleet import key_of_node
@@ -33,6 +34,7 @@ class Tracked:
     pod: SourcePod
     applicant: Applicant
     removed: bool = False
+    gang: GangWish | None = None
 
     # The attempt that may have a delegate.
     claim: Choice | None = None

@@ -59,10 +59,13 @@ class TargetCluster(Cluster):
         if request.method == "DELETE":
             self.scheduler.race(request.path.rpartition("/")[2])
 
-    def has_room_for(self, pod):
+    def has_room_for(self, sizes):
+        """For pods of these sizes together, each of 1 or 2 CPUs."""
         delegates = [p for p in self.pods.views() if names.SOURCE_UID in p.metadata.labels]
         held = sum(cpus(delegate) for delegate in delegates if not delegate.status.finished)
-        return cpus(pod) <= min(max(self.free().values()), self.quota - held)
+        free = [max(0, n) for n in self.free().values()]
+        pairs = sum(n // 2 for n in free)
+        return sizes.count(2) <= pairs and sum(sizes) <= min(sum(free), self.quota - held)
 
     def free(self):
         """CPUs by node, as the API server has it."""

@@ -13,7 +13,7 @@ _AFTERMATH = 25.0
 
 
 class Faults:
-    def __init__(self, world):
+    def __init__(self, world, scripted):
         self._world = world
         self._timeline = timeline = world.timeline
         pick, sample = timeline.random.choice, timeline.random.sample
@@ -29,6 +29,9 @@ class Faults:
         self._strikes = sample(_OUTAGES, pick((1, 2, 3, 6))) + self._deeds[: pick((0, 1, 4))]
         self._strikes_left = pick((2, 4, 6, 9))
         self._until = 0.0
+        if scripted:
+            self.watch_lag, self.link_delay, self.kubelet_lag = 0.005, 0.002, 0.01
+            return
         self._prolong(0)
         for _ in range(pick((0, 1, 2))):
             timeline.after(timeline.between(0.5, _AFTERMATH), self._strike)

@@ -2,6 +2,8 @@
 
 from berth.api import names
 from berth.kube.objects import find_condition
+from tests.simulation.gangs import could_go, gang_of
+from tests.simulation.kubelets import cpus
 
 
 def leftovers(world):
@@ -19,6 +21,8 @@ def leftovers(world):
     proxy = world.proxy.leader.core
     if set(proxy.pods.roster.pods) != set(pods) or proxy.offering.in_flight:
         yield "leaked memory", "the proxy tracks a pod that is gone, or counts one as in flight"
+    if not pods and (proxy.pods.gangs.by_name or proxy.pods.gangs._around.searches):
+        yield "leaked memory", "the proxy remembers a gang"
 
 
 def _of_delegate(delegate, pod, is_second):
@@ -47,7 +51,9 @@ def _of_pod(world, pod, target, delegate):
     else:
         for name, cluster in world.targets.items():
             allowed = meta.annotations.get(names.TARGETS, name) == name
-            if allowed and cluster.has_room_for(pod):
+            sizes = could_go(world, pod, name) if gang_of(pod) else [cpus(pod)]
+            earmarked = world.candidates[name].leader.core._gangs.waitlist._earmarks
+            if allowed and sizes and not earmarked and cluster.has_room_for(sizes):
                 yield "not placed", f"{meta.name} fits in {name}"
         if not find_condition(pod.status.conditions, "PodScheduled").get("message"):
             yield "no reason", meta.name
@@ -64,6 +70,8 @@ def _of_candidate(cluster, core, pods):
             yield "leaked reservation", f"{node} has {free} CPUs free, not {believed}"
     if any(core._reservations._open.values()):
         yield "leaked reservation", f"{cluster.name} has an open offer"
+    if core._gangs._tries or (not pods and core._gangs.waitlist._gangs):
+        yield "leaked reservation", f"{cluster.name} remembers a gang"
     live = [pod for pod in cluster.pods.views() if not pod.status.finished]
     if len(core.holdings.held) != sum(names.SOURCE_UID in pod.metadata.labels for pod in live):
         yield "leaked reservation", f"{cluster.name} miscounts what the source holds"

@@ -15,7 +15,7 @@ _TOLERATIONS = [
 
 
 class Users:
-    def __init__(self, world):
+    def __init__(self, world, gangs):
         self._world, self._timeline, self._store = world, world.timeline, world.source.pods
         self._numbers = itertools.count(1)
         # By name, for the pods that a controller would replace.
@@ -24,7 +24,13 @@ class Users:
         self._store.observers.append(self._control)
         pick = self._timeline.random.choice
         self._share_handed_over = pick((0, 0, 0.3, 1))
-        for _ in range(pick((2, 2, 3, 4))):
+        for name in ("red", "blue")[: pick((1, 1, 2))] if gangs else ():
+            size, at = pick((2, 2, 3)), self._timeline.between(0.05, 8)
+            marks = {names.GANG: name, names.GANG_SIZE: str(size)}
+            for _ in range(size + pick((0, 0, 0, 0, 1, -1))):
+                delay = at + self._timeline.between(0.001, 2)
+                self._timeline.disturb(delay, partial(self._create_new, marks))
+        for _ in range(pick((0, 1) if gangs else (2, 2, 3, 4))):
             self._timeline.disturb(self._timeline.between(0.05, 8), self._create_new)
 
     def delete(self, force=False):
@@ -50,7 +56,7 @@ class Users:
         self._world.promises.deleted_by_user(self._store.objects[name].view, force)
         self._store.delete("user", name, 0 if force else None)
 
-    def _create_new(self):
+    def _create_new(self, gang=None):
         timeline = self._timeline
         kind = timeline.random.choice(("job", "job", "replica", "stateful", "stateful", "bare"))
         annotations, meta = {}, {"namespace": "default"}
@@ -60,6 +66,8 @@ class Users:
             annotations[names.TARGETS] = timeline.random.choice(list(self._world.targets))
         if timeline.chance(0.2):
             annotations[names.FAILOVER] = timeline.random.choice(("true", "true", "false"))
+        if gang:
+            annotations = gang | {k: v for k, v in annotations.items() if k == names.FAILOVER}
         if kind in _OWNERS:
             owner = {"apiVersion": "batch/v1" if kind == "job" else "apps/v1", "name": kind}
             owner |= {"kind": _OWNERS[kind], "uid": kind, "controller": True}

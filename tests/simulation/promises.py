@@ -53,6 +53,7 @@ class Promises:
         if life.started_on:
             raise ViolationError("ran twice", f"{life.name} on {life.started_on}, then on {node}")
         life.started_on, life.running, life.outcome = node, True, ""
+        self._world.gangs.started(self._uid_of(delegate), node)
         namesakes = [other for other in self._lives.values() if other.name == life.name]
         running = [other for other in namesakes if other.running]
         if any(not earlier.forced for earlier in running[:-1]):
@@ -61,6 +62,7 @@ class Promises:
     def stopped(self, delegate, outcome):
         if life := self._life_of(delegate):
             life.running, life.outcome = False, outcome
+            self._world.gangs.stopped(self._uid_of(delegate))
             if outcome == "rejected":
                 self._rejected.add(delegate.metadata.uid)
 
@@ -112,4 +114,7 @@ class Promises:
             raise ViolationError("failed for no cause", f"{life.name}: {pod.status.message}")
 
     def _life_of(self, delegate):
-        return self._lives.get(delegate.metadata.labels.get(SOURCE_UID))
+        return self._lives.get(self._uid_of(delegate))
+
+    def _uid_of(self, delegate):
+        return delegate.metadata.labels.get(SOURCE_UID)

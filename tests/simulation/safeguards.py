@@ -9,6 +9,7 @@ from berth.api import names
 from berth.kube.calls import Request
 from candidate.core import delegate, ledger
 from proxy.core import writes
+from proxy.core.gangs import gang, plans
 
 
 class Safeguard(NamedTuple):
@@ -47,6 +48,11 @@ def _unfenced(changed):
 
 
 SAFEGUARDS = {
+    "gang-barrier": Safeguard(
+        lambda: patch.object(gang.Gang, "ready", lambda self, member, proceed: proceed(True)),
+        "gang started in part",
+    ),
+    "gang-home": Safeguard(lambda: patch.object(plans, "_home", lambda member: ""), "gang split"),
     "lease-fence": Safeguard(_altering(ledger, "replace", _unfenced), "ran twice"),
     "absence-wait": Safeguard(lambda: patch.object(ledger, "CREATE_DEADLINE", 0), "ran twice"),
     "history-finalizer": Safeguard(

@@ -14,6 +14,8 @@ from tests.simulation.world import simulate
 # Where each search begins. A change to the cores moves the seeds that catch a missing safeguard,
 # which only makes its search longer: `--without SAFEGUARD` lists new ones.
 FIRST_SEEDS = {
+    "gang-barrier": 78,
+    "gang-home": 670,
     "lease-fence": 523,
     "absence-wait": 171,
     "history-finalizer": 177,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tests.simulation.clusters import Cluster, TargetCluster
 from tests.simulation.daemons import CandidateTerm, ProxyTerm
 from tests.simulation.faults import Faults
+from tests.simulation.gangs import GangPromises
 from tests.simulation.leftovers import leftovers
 from tests.simulation.outages import Outages
 from tests.simulation.people import Owners, Users
@@ -30,21 +31,24 @@ class Outcome(NamedTuple):
 
 
 class World:
-    def __init__(self, timeline):
+    def __init__(self, timeline, targets=("east", "west"), *, gangs=False, scripted=False):
         self.timeline = timeline
-        self.faults = Faults(self)
+        self.faults = Faults(self, scripted)
         self.promises = Promises(self)
+        self.gangs = GangPromises(self)
         self.outages = Outages(self)
         self.source = Cluster(timeline, "source")
         self.source.pods.observers.append(self.promises.source_changed)
-        self.targets = {name: TargetCluster(self, name) for name in ("east", "west")}
+        self.source.pods.observers.append(self.gangs.source_changed)
+        self.targets = {name: TargetCluster(self, name) for name in targets}
         self.proxy = Seat(self, "proxy", self.source, ProxyTerm)
         self.candidates = {}
         for name, cluster in self.targets.items():
             timeline.note(name, cluster.sizes, cluster.target_spec, cluster.source_spec)
             cluster.pods.observers.append(self.promises.target_changed)
             self.candidates[name] = Seat(self, f"candidate-{name}", cluster, CandidateTerm)
-        self.users, self.owners = Users(self), Owners(self)
+        if not scripted:
+            self.users, self.owners = Users(self, gangs), Owners(self)
 
     def run(self):
         self._recover()
@@ -68,7 +72,7 @@ def simulate(seed, tracing=False):
     kind = violation = ""
     logging.disable(logging.WARNING)
     try:
-        World(timeline).run()
+        World(timeline, gangs=seed % 4 == 2).run()
     except ViolationError as error:
         kind, violation = error.kind, str(error)
     except Exception:

@@ -1,0 +1,1 @@
+"""Pods that are placed together, in one cluster, or not at all."""
