@@ -5,7 +5,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints co
 # The sandbox starts dozens of processes, and each would compile every library anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test slow lint differential simulate chaos outages bench generate lock
+.PHONY: setup demo test slow e2e lint differential simulate chaos outages bench generate lock
 
 setup: .venv/.runtime
 
@@ -29,6 +29,9 @@ test: .venv/.dev
 
 slow: .venv/.dev
 	$(BIN)/pytest -m slow
+
+e2e: .venv/.dev
+	$(BIN)/python -m tests.e2e.run
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

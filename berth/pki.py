@@ -113,11 +113,16 @@ class Authority:
         return _sign(name, key, extensions, issuer, _signing_key(self.key), validity, now)
 
 
-def new_request() -> tuple[bytes, bytes]:
+def new_request(name: str = "", group: str = "", hosts: Sequence[str] = ()) -> tuple[bytes, bytes]:
     """A new key, and the request for its certificate."""
     key = ec.generate_private_key(ec.SECP256R1())
-    request = x509.CertificateSigningRequestBuilder(x509.Name([])).sign(key, hashes.SHA256())
-    return _pem(key), request.public_bytes(serialization.Encoding.PEM)
+    parts = ((NameOID.ORGANIZATION_NAME, group), (NameOID.COMMON_NAME, name))
+    subject = x509.Name([x509.NameAttribute(oid, text) for oid, text in parts if text])
+    builder = x509.CertificateSigningRequestBuilder(subject)
+    if hosts:
+        alternatives = x509.SubjectAlternativeName(map(_alternative_name, hosts))
+        builder = builder.add_extension(alternatives, False)
+    return _pem(key), builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
 
 
 def plain(pem: bytes) -> bytes:

@@ -35,3 +35,15 @@ class TrackedGroup(asyncio.TaskGroup):
         self.alive.add(task)
         task.add_done_callback(self.alive.discard)
         return task
+
+
+async def race(*rivals: Coroutine[Any, Any, object]) -> None:
+    """Runs them until one ends, and raises what that one raised."""
+    tasks = [asyncio.create_task(rival) for rival in rivals]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        cancel_until_done(tasks)
+        await asyncio.gather(*tasks, return_exceptions=True)
+    if not (first := next(task for task in tasks if task in done)).cancelled():
+        first.result()

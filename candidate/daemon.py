@@ -28,6 +28,7 @@ from candidate.plugins import REGISTRY
 from candidate.server import listening
 from candidate.source_status import keep_source_statuses
 from candidate.streams import Desk
+from candidate.tunnels import Tunnels
 
 
 def load_settings(
@@ -53,12 +54,16 @@ async def run(
     async with connect("berth-candidate", kubeconfig) as client:
         leadership = Leadership(client, names.CANDIDATE_SCHEDULER, settings.namespace)
         desk, monitor = Desk(leadership), Monitor(leadership)
-        async with monitor.serving(http_address), listening(client, desk, address, identity):
-            await leadership.run(partial(_lead, settings, desk, monitor, Metrics()))
+        tunnels = Tunnels(client, desk)
+        async with (
+            monitor.serving(http_address),
+            listening(client, desk, tunnels, address, identity),
+        ):
+            await leadership.run(partial(_lead, settings, desk, tunnels, monitor, Metrics()))
 
 
 async def _lead(
-    settings: Settings, desk: Desk, monitor: Monitor, metrics: Metrics, term: Term
+    settings: Settings, desk: Desk, tunnels: Tunnels, monitor: Monitor, metrics: Metrics, term: Term
 ) -> None:
     client = term.client
     cluster_uid: str = await persistently("reaching the cluster", ApiError)(client.cluster_uid)
@@ -67,7 +72,7 @@ async def _lead(
     core.observe_with(metrics)
     anchored = asyncio.Event()
     term.tasks.create_task(keep_anchor(client, core.anchor, anchored))
-    dialers = Dialers(term, desk, settings.namespace)
+    dialers = Dialers(term, desk, tunnels, settings.namespace)
     for watch in [*cluster_watches(client, core), *_source_watches(client, core, dialers)]:
         await start_watch(term.tasks, watch)
     for watch in following_watches(client, core):

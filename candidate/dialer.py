@@ -14,16 +14,21 @@ from berth.leadership import Term
 from berth.link.credentials import SecretName
 from berth.link.dialer import Connection, Dialer
 from berth.link.pipes import DIAL_IN
+from berth.link.tunnel import MAX_PER_PEER
 from berth.link.v1 import link_pb2 as wire
+from berth.tasks import TrackedGroup, cancel_until_done
 from candidate.streams import Desk
+from candidate.tunnels import Tunnels
 
 _FAREWELL_SECONDS = 1.0
+_MAX_TICKET_BYTES = 64
 
 
 class Dialers:
     """A namespaced Source cannot dial: its owner could pose as any source, with its grants."""
 
-    def __init__(self, term: Term, desk: Desk, namespace: str) -> None:
+    def __init__(self, term: Term, desk: Desk, tunnels: Tunnels, namespace: str) -> None:
+        self._tunnels = tunnels
         self._term = term
         self._desk = desk
         self._namespace = namespace
@@ -60,8 +65,15 @@ class Dialers:
                 connection.opened.set()
                 status.tell(kinds.CONNECTED)
 
+            def summoned(ticket: bytes) -> None:
+                # Twice the limit, so that those just past it can still be told why.
+                if len(tunnels.alive) < 2 * MAX_PER_PEER and len(ticket) <= _MAX_TICKET_BYTES:
+                    tunnels.create_task(self._tunnels.answer(source, dial.endpoint, secret, ticket))
+
             pipe = connection.open(DIAL_IN)
-            ending = await self._desk.attend(source, pipe, opened)
+            async with TrackedGroup() as tunnels:
+                ending = await self._desk.attend(source, pipe, opened, summoned)
+                cancel_until_done(tunnels.alive)
             # A caller has no status code to end with.
             farewell = wire.CandidateMessage(farewell=wire.Farewell(reason=ending.reason))
             with suppress(TimeoutError):

@@ -11,8 +11,9 @@ from berth.kube.client import Client
 from berth.link.credentials import SecretName, Trust
 from berth.link.identity import Identity
 from berth.link.listener import Listener, distrusted
-from berth.link.pipes import CONNECT, Ending
+from berth.link.pipes import CONNECT, TUNNEL, Ending
 from candidate.streams import Desk
+from candidate.tunnels import Tunnels
 
 MOUNTED_TLS = Path("/etc/berth/tls")
 
@@ -38,9 +39,11 @@ class _Gate:
 
 @asynccontextmanager
 async def listening(
-    client: Client, desk: Desk, address: str, identity: Identity
+    client: Client, desk: Desk, tunnels: Tunnels, address: str, identity: Identity
 ) -> AsyncIterator[None]:
-    listener = Listener(identity, _Gate(desk, identity), {CONNECT: desk.attend})
+    listener = Listener(
+        identity, _Gate(desk, identity), {CONNECT: desk.attend, TUNNEL: tunnels.attend}
+    )
     async with listener.listening(address), asyncio.TaskGroup() as tasks:
         keeping = tasks.create_task(identity.keep_current(client))
         yield

@@ -36,6 +36,9 @@ class Desk:
             for stream in self._streams:
                 stream.end(*LAPSED)
 
+    def leader(self) -> CandidateScheduler | None:
+        return self._leader[0] if self._leader and self._leader[1]() else None
+
     def refusal(self, source: str) -> Ending | None:
         """Why this source would not be served now."""
         if not self._leader:
@@ -47,12 +50,16 @@ class Desk:
         return Ending("PERMISSION_DENIED", reason) if reason else None
 
     async def attend(
-        self, source: str, pipe: CandidatePipe, opened: Callable[[], None] = lambda: None
+        self,
+        source: str,
+        pipe: CandidatePipe,
+        opened: Callable[[], None] = lambda: None,
+        summoned: Callable[[bytes], None] = lambda ticket: None,
     ) -> Ending:
         """`source` is the authenticated name."""
         if not self._leader:
             return standing_by(self._leadership.problem)
-        stream = _Stream(*self._leader, opened)
+        stream = _Stream(*self._leader, opened, summoned)
         self._streams.add(stream)
         try:
             return await stream.run(source, pipe)
@@ -62,11 +69,16 @@ class Desk:
 
 class _Stream:
     def __init__(
-        self, scheduler: CandidateScheduler, holds: Callable[[], bool], opened: Callable[[], None]
+        self,
+        scheduler: CandidateScheduler,
+        holds: Callable[[], bool],
+        opened: Callable[[], None],
+        summoned: Callable[[bytes], None],
     ) -> None:
         self._scheduler = scheduler
         self._holds = holds
         self._opened = opened
+        self._summoned = summoned
         self._outbox: Outbox[wire.CandidateMessage] = Outbox(scheduler.pods_in_hand)
         self._ended: asyncio.Future[Ending] = asyncio.Future()
 
@@ -100,6 +112,8 @@ class _Stream:
                             raise StreamRefusedError("UNAVAILABLE", LAPSED.reason)
                         for message in messages:
                             if session:
+                                if ticket := message.summons:
+                                    self._summoned(ticket)
                                 self._scheduler.receive(session, message)
                                 continue
                             send = self._outbox.send

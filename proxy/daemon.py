@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -23,6 +24,8 @@ from proxy.core.pods import SourcePod
 from proxy.core.scheduler import ProxyScheduler, Settings
 from proxy.following import original_watches
 from proxy.keeper import Keeper
+from proxy.kubelet.server import Kubelet, Options
+from proxy.kubelet.tunnels import Tunnels
 from proxy.metrics import Metrics
 from proxy.plugins import REGISTRY
 from proxy.reception import Reception
@@ -54,6 +57,7 @@ async def run(
     webhook_address: str | None,
     link_address: str | None,
     tls_dir: Path | None,
+    kubelet_options: Options | None,
 ) -> None:
     async with connect("berth-proxy", kubeconfig) as client, asyncio.TaskGroup() as tasks:
         leadership = Leadership(client, PROXY_SCHEDULER, settings.namespace)
@@ -65,12 +69,23 @@ async def run(
             webhook = serve_webhook(client, webhook_address, settings.namespace, profiles, serving)
             tasks.create_task(webhook)
         reception = Reception(client, leadership, settings.namespace)
-        async with monitor.serving(http_address), reception.listening(link_address, tls_dir):
-            await leadership.run(partial(_lead, settings, reception, monitor, metrics))
+        tunnels = Tunnels(client, settings.namespace)
+        kubelet = Kubelet(client, kubelet_options, tunnels) if kubelet_options else None
+        async with (
+            monitor.serving(http_address),
+            reception.listening(link_address, tls_dir, tunnels.attend),
+            kubelet.listening() if kubelet else nullcontext(),
+        ):
+            await leadership.run(partial(_lead, settings, reception, kubelet, monitor, metrics))
 
 
 async def _lead(
-    settings: Settings, reception: Reception, monitor: Monitor, metrics: Metrics, term: Term
+    settings: Settings,
+    reception: Reception,
+    kubelet: Kubelet | None,
+    monitor: Monitor,
+    metrics: Metrics,
+    term: Term,
 ) -> None:
     hello = wire.Hello(
         protocol_version=PROTOCOL_VERSION,
@@ -81,7 +96,7 @@ async def _lead(
     core = ProxyScheduler(settings, term.clock, term.api)
     core.offering.observer = metrics
     core.offering.set_paused(True)
-    keeper = Keeper(term, core, hello, settings, reception)
+    keeper = Keeper(term, core, hello, settings, reception, kubelet)
     # Targets first, or every placed pod's would seem to be deleted.
     await keeper.watch()
     for watch in original_watches(term.client, core.pods.supply):
@@ -97,6 +112,8 @@ async def _lead(
         )
         await start_watch(term.tasks, pods)
         log.info("scheduling for %s; filter wait %s", name, wait)
+    if kubelet:
+        kubelet.lead(term, core)
     keeper.start()
     monitor.at_work(term, partial(metrics.gauges, core))
     # Or the first target to connect would get every pod that is waiting.

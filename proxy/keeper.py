@@ -22,10 +22,11 @@ from proxy.core.fleet import CONNECTING, Target, key_of_node, virtual_node_name
 from proxy.core.node_labels import relabel
 from proxy.core.scheduler import ProxyScheduler, Settings
 from proxy.dialer import keep_dialing
+from proxy.kubelet.server import OFF, Kubelet
 from proxy.reception import Reception
 from proxy.session import Sessions
 from proxy.target_status import status_of
-from proxy.virtual_nodes import VirtualNodeError, keep_ready
+from proxy.virtual_nodes import KubeletEndpoint, VirtualNodeError, advertise, keep_ready
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,9 @@ class Keeper:
         hello: wire.Hello,
         settings: Settings,
         reception: Reception,
+        kubelet: Kubelet | None,
     ) -> None:
+        self._kubelet = kubelet
         self._term = term
         self._reception = reception
         self._client = term.client
@@ -82,6 +85,12 @@ class Keeper:
     def start(self) -> None:
         """Call only once the pods are known, since a node without pods may be deleted."""
         self._started.set()
+        if self._kubelet:
+            self._kubelet.tls.on_change = self._review_all
+
+    def _review_all(self) -> None:
+        for kept in self._kept.values():
+            kept.changed.set()
 
     def _target_changed(self, resource: Object) -> None:
         kept = self._keep(self._fleet.update(resource))
@@ -140,6 +149,7 @@ class Keeper:
                 await self._heartbeat(kept)
                 await self._write_status(kept)
                 await self._label_node(target)
+                await self._advertise_kubelet(target)
                 pause = min(pause, kept.next_heartbeat - time.monotonic())
             except ApiError as error:
                 log.warning("target %s: %s", target.key, error)
@@ -206,6 +216,13 @@ class Keeper:
         if node and not target.deleted and (request := relabel(node, target.labels)):
             await self._client.call(request)
 
+    async def _advertise_kubelet(self, target: Target) -> None:
+        if node := self._nodes.get(virtual_node_name(target.key)):
+            await advertise(self._client, node, self._endpoint(target))
+
+    def _endpoint(self, target: Target) -> KubeletEndpoint:
+        return self._kubelet.endpoint(target) if self._kubelet else OFF
+
     async def _delete_node(self, target: Target) -> None:
         if node := self._nodes.get(virtual_node_name(target.key)):
             request = delete(resource_path("nodes", name=node.metadata.name), node.metadata.uid)
@@ -217,7 +234,9 @@ class Keeper:
         if not (resource := kept.resource):
             return
         target = kept.target
-        status = status_of(target, resource.status, timestamp(time.time()))
+        status = status_of(
+            target, self._endpoint(target).condition, resource.status, timestamp(time.time())
+        )
         if status != resource.status:
             kind = kinds.TARGET if target.namespace else kinds.CLUSTER_TARGET
             path = kind.path(target.namespace, target.name, "status")

@@ -12,8 +12,8 @@ from berth.kube.client import Client
 from berth.leadership import Leadership, Term
 from berth.link.credentials import SecretName, Trust
 from berth.link.identity import Identity
-from berth.link.listener import Listener, distrusted
-from berth.link.pipes import DIAL_IN, LAPSED, Ending, standing_by
+from berth.link.listener import Handler, Listener, distrusted
+from berth.link.pipes import DIAL_IN, LAPSED, TUNNEL_IN, Ending, standing_by
 from proxy.caller_trust import CallerTrust
 from proxy.core.fleet import CONNECTING
 from proxy.session import ProxyPipe, Sessions
@@ -51,12 +51,14 @@ class Reception:
         self._expected: dict[str, _Expected] = {}
 
     @asynccontextmanager
-    async def listening(self, address: str | None, tls_dir: Path | None) -> AsyncIterator[None]:
+    async def listening(
+        self, address: str | None, tls_dir: Path | None, tunnels: Handler
+    ) -> AsyncIterator[None]:
         if not address:
             yield
             return
         self._identity = Identity(tls_dir or self._own_secret)
-        listener = Listener(self._identity, self, {DIAL_IN: self._attend})
+        listener = Listener(self._identity, self, {DIAL_IN: self._attend, TUNNEL_IN: tunnels})
         async with listener.listening(address), asyncio.TaskGroup() as tasks:
             chores = self._identity.keep_current(self._client), self._trust.keep_current()
             helpers = [tasks.create_task(chore) for chore in chores]

@@ -9,7 +9,7 @@ from berth.kube.quantity import format_amount
 from proxy.core.fleet import Target, virtual_node_name
 
 
-def status_of(target: Target, old: Json, now: str) -> Json:
+def status_of(target: Target, logs_and_exec: Json, old: Json, now: str) -> Json:
     reason = "Connected"
     if target.spec_problem:
         reason = "InvalidSpec"
@@ -23,8 +23,9 @@ def status_of(target: Target, old: Json, now: str) -> Json:
         "reason": reason,
         "message": target.problem or "connected",
     }
+    conditions = with_condition(tuple(old.get("conditions", ())), ready, now)
     status: Json = {
-        "conditions": list(with_condition(tuple(old.get("conditions", ())), ready, now)),
+        "conditions": list(with_condition(conditions, logs_and_exec, now)),
         "virtualNode": virtual_node_name(target.key),
     }
     if target.lost_since:

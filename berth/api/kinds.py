@@ -121,6 +121,10 @@ class SourceSpec(Model):
     always_handover: bool = Field(
         False, description="Leave the choice of node to this cluster's own scheduler."
     )
+    allow_logs: bool = Field(True, description="Let the source read its delegates' logs.")
+    allow_exec: bool = Field(
+        True, description="Let the source use exec, attach, cp and port-forward on its delegates."
+    )
     quota: Quota = Field(
         {},
         description="The most that the source's reservations and delegates may request in all, "

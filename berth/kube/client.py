@@ -5,13 +5,16 @@ Its typed calls cost several times the CPU, and drop fields that they do not kno
 
 import asyncio
 import os
+import ssl
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import aiohttp
+import h11
 import msgspec
 from kubernetes.aio import config
 from kubernetes.aio.client.configuration import Configuration
@@ -19,6 +22,7 @@ from kubernetes.aio.client.rest import RESTClientObject
 from yarl import URL
 
 from berth.errors import UserError
+from berth.http1 import Exchange
 from berth.kube.calls import NO_ANSWER, NOT_SENT, REQUEST_TIMEOUT, Reply, Request, resource_path
 from berth.observability.api_calls import count_call
 
@@ -77,6 +81,31 @@ class Client:
         except (aiohttp.ClientError, TimeoutError) as error:
             raise ApiError(request, _failure(error)) from error
 
+    async def begin(self, method: str, target: str, headers: list[tuple[str, str]]) -> Exchange:
+        """Sends a request without a body, on a connection of its own. Raises http1.FAULTS."""
+        settings, server = self._configuration, URL(self._configuration.host)
+        own = {"Host": server.host_port_subcomponent or "", **self._session.headers}
+        own |= await self._credentials()
+        head = h11.Request(
+            method=method,
+            target=server.raw_path.rstrip("/") + target,
+            headers=[*own.items(), *headers],
+        )
+        secure = server.scheme == "https"
+        streams = await asyncio.open_connection(
+            server.raw_host,
+            server.port,
+            ssl=self._tls if secure else None,
+            server_hostname=(settings.tls_server_name or server.raw_host) if secure else None,
+        )
+        exchange = Exchange(h11.CLIENT, *streams)
+        try:
+            await exchange.send(head, h11.EndOfMessage())
+        except BaseException:
+            exchange.close()
+            raise
+        return exchange
+
     async def cluster_uid(self) -> str:
         namespace = await self.call(Request("GET", resource_path("namespaces", name="kube-system")))
         return str(namespace["metadata"]["uid"])
@@ -123,8 +152,7 @@ class Client:
     ) -> aiohttp.ClientResponse:
         settings = self._configuration
         headers = {"Content-Type": request.content_type, "Accept": request.accept}
-        if token := await settings.get_api_key_with_prefix("BearerToken", "authorization"):
-            headers["Authorization"] = token
+        headers |= await self._credentials()
         return await self._session.request(
             request.method,
             URL(f"{settings.host}{request.path}?{limit}&{request.query}", encoded=True),
@@ -136,6 +164,14 @@ class Client:
             proxy=settings.proxy,
             server_hostname=settings.tls_server_name,
         )
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return RESTClientObject(self._configuration).ssl_context
+
+    async def _credentials(self) -> dict[str, str]:
+        token = await self._configuration.get_api_key_with_prefix("BearerToken", "authorization")
+        return {"Authorization": token} if token else {}
 
 
 def _failure(error: Exception) -> Reply:

@@ -146,6 +146,7 @@ class PodSpec(Fields, frozen=True):
     init_containers: tuple[Container, ...] = ()
     resources: Resources = Resources()
     overhead: dict[str, str] = {}
+    os: dict[str, str] = {}
     node_name: str = ""
     node_selector: dict[str, str] = {}
     affinity: Affinity = Affinity()
@@ -223,6 +224,8 @@ class NodeStatus(Fields, frozen=True):
     allocatable: dict[str, str] = {}
     images: tuple[Image, ...] = ()
     conditions: tuple[Json, ...] | None = None
+    addresses: tuple[Json, ...] | None = None
+    daemon_endpoints: Json = {}
 
 
 class Node(Fields, frozen=True):

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -86,11 +86,8 @@ class Dialer:
     async def _one_connection(self, opened: asyncio.Event) -> str:
         """Why it ended."""
         try:
-            # Read anew each time, so that a mended Secret takes effect.
-            own = credentials_in(self.secret, (await self.secret.read(self.client)).data)
-            tls = grpc.ssl_channel_credentials(own.ca, own.key, own.certificate)
             async with (
-                grpc.aio.secure_channel(f"dns:///{self.endpoint}", tls, _OPTIONS) as channel,
+                await open_channel(self.client, self.endpoint, self.secret) as channel,
                 asyncio.TaskGroup() as tasks,
             ):
                 connection = Connection(channel, opened)
@@ -102,8 +99,7 @@ class Dialer:
             while isinstance(error, BaseExceptionGroup):
                 error = error.exceptions[0]
             assert isinstance(error, grpc.aio.AioRpcError)
-            details = (error.details() or "").rpartition("last error: ")[2]
-            problem = f"{error.code().name}: {details}"
+            problem = describe(error)
         except* CredentialsError as group:
             problem = str(group.exceptions[0])
         return problem
@@ -111,3 +107,16 @@ class Dialer:
     async def _renew(self, connection: Connection) -> None:
         await connection.opened.wait()
         await keep_renewed(self.client, self.secret, connection.channel)
+
+
+async def open_channel(
+    client: Client, endpoint: str, secret: SecretName, options: Sequence[tuple[str, int]] = ()
+) -> grpc.aio.Channel:
+    """Reads the Secret anew each time, so that mending it takes effect. Raises CredentialsError."""
+    own = credentials_in(secret, (await secret.read(client)).data)
+    tls = grpc.ssl_channel_credentials(own.ca, own.key, own.certificate)
+    return grpc.aio.secure_channel(f"dns:///{endpoint}", tls, [*_OPTIONS, *options])
+
+
+def describe(error: grpc.aio.AioRpcError) -> str:
+    return f"{error.code().name}: {(error.details() or '').rpartition('last error: ')[2]}"

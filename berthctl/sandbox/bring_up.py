@@ -16,7 +16,13 @@ from berth.kube.client import Client, connect
 from berth.kube.objects import Json, find_condition
 from berthctl.objects import create_all, until
 from berthctl.sandbox import install
-from berthctl.sandbox.control_plane import LOOPBACK, SOURCE, Cluster, write_kubeconfig
+from berthctl.sandbox.control_plane import (
+    LOOPBACK,
+    SOURCE,
+    Cluster,
+    kubelet_client_binding,
+    write_kubeconfig,
+)
 from berthctl.sandbox.daemons import Daemon
 from berthctl.sandbox.nodes import node_manifest
 from berthctl.sandbox.processes import Folder
@@ -178,7 +184,7 @@ class _BringUp:
         await create_all(
             client, [{"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account}]
         )
-        await create_all(client, self.plan.nodes[cluster.name])
+        await create_all(client, [kubelet_client_binding(), *self.plan.nodes[cluster.name]])
         if self.plan.berth:
             await install.install_chart(self.folder, cluster)
         # After the CRDs, which the garbage collector would otherwise take a while to notice.

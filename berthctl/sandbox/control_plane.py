@@ -16,6 +16,8 @@ from berthctl.sandbox.processes import Folder
 
 LOOPBACK = "127.0.0.1"
 SOURCE = "source"
+# The user as whom an API server calls kubelets.
+KUBELET_CLIENT = "kubelet-client"
 PYTHON = (sys.executable, "-P", "-m")
 
 _USERS = {
@@ -52,6 +54,8 @@ class Cluster:
         authority = Authority.create(f"{name} sandbox")
         self._serving = authority.issue(name, hosts=[LOOPBACK], client=True)
         self._serving.write(self.home)
+        (self.home / "ca.key").write_bytes(authority.key)
+        authority.issue(KUBELET_CLIENT, client=True).write(self.home / KUBELET_CLIENT)
         self._signing_key = self.home / "service-accounts.key"
         self._signing_key.write_bytes(authority.issue("service-accounts", client=True).key)
 
@@ -107,6 +111,12 @@ class Cluster:
                 "endpoint-reconciler-type": "none",
                 "disable-admission-plugins": "TaintNodesByCondition",
                 "allow-privileged": "true",
+                "client-ca-file": ca,
+                "kubelet-client-certificate": self.home / KUBELET_CLIENT / "tls.crt",
+                "kubelet-client-key": self.home / KUBELET_CLIENT / "tls.key",
+                "kubelet-preferred-address-types": "InternalIP",
+                # The source is as strict with virtual nodes as a cluster can be.
+                **({"kubelet-certificate-authority": ca} if self.name == SOURCE else {}),
             },
             self._port,
         )
@@ -116,6 +126,8 @@ class Cluster:
             "controllers": controllers,
             "kubeconfig": self.kubeconfig("controller-manager"),
             "root-ca-file": self.home / "ca.crt",
+            "cluster-signing-kubelet-serving-cert-file": self.home / "ca.crt",
+            "cluster-signing-kubelet-serving-key-file": self.home / "ca.key",
             "secure-port": 0,
             "leader-elect": "false",
             "kube-api-qps": 500,
@@ -165,6 +177,17 @@ class Cluster:
         # Storage trades memory for CPU, which all the clusters of a sandbox have to share.
         environment = {"GOGC": "400"} if role in ("etcd", "apiserver") else {}
         self._folder.launch(f"{role}-{self.name}", command, environment, port)
+
+
+def kubelet_client_binding() -> Json:
+    group = "rbac.authorization.k8s.io"
+    return {
+        "apiVersion": f"{group}/v1",
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": KUBELET_CLIENT},
+        "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": "system:kubelet-api-admin"},
+        "subjects": [{"apiGroup": group, "kind": "User", "name": KUBELET_CLIENT}],
+    }
 
 
 def write_kubeconfig(file: Path, clusters: Iterable[Cluster], user: str) -> None:

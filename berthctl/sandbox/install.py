@@ -24,6 +24,7 @@ async def install_chart(folder: Folder, cluster: Cluster) -> None:
     values = {"clusterName": cluster.name, "replicas": "0", "logFormat": "text"}
     if cluster.name == SOURCE:
         chart = "berth-proxy"
+        values["logsAndExec.approveCertificates"] = "true"
         # With no Service in between, the API server calls the first replica alone.
         values["webhook.url"] = f"https://{_replicas(folder, SOURCE, False)[0].address('webhook')}"
     else:

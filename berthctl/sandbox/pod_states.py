@@ -30,6 +30,8 @@ def rejection(pod: Pod, node: Node, others: Collection[Footprint]) -> Json | Non
 
 def _first_failure(pod: Pod, node: Node, others: Collection[Footprint]) -> str | None:
     spec, own = pod.spec, footprint(pod)
+    if spec.os and spec.os["name"] != node.metadata.labels.get("kubernetes.io/os", "linux"):
+        return "PodOSNotSupported"
     room = amounts(node.status.allocatable)
     # An extended resource that the node does not list is ignored.
     for resource in (*_STANDARD, *sorted(r for r in own.requests if r in room or "/" not in r)):

@@ -23,6 +23,8 @@ class Grant(NamedTuple):
     # The namespace of a Source, or "" for a ClusterSource.
     scope: str
     follow: Follow
+    allow_logs: bool
+    allow_exec: bool
 
 
 class Grants:
@@ -56,7 +58,14 @@ class Grants:
             namespaces = tuple(spec.namespaces) if isinstance(spec, ClusterSourceSpec) else ()
             wait = wait_from(spec.pre_bind_wait, title)
             grant = Grant(
-                namespaces, wait, spec.always_handover, spec.quota, meta.namespace, spec.follow
+                namespaces,
+                wait,
+                spec.always_handover,
+                spec.quota,
+                meta.namespace,
+                spec.follow,
+                spec.allow_logs,
+                spec.allow_exec,
             )
             self._grants.setdefault(meta.name, {})[meta.namespace] = grant
         self.on_change()
@@ -102,6 +111,9 @@ class Grants:
         if namespace.startswith("kube-") or namespace == self._own_namespace:
             return None
         return wide if any(fnmatchcase(namespace, p) for p in wide.namespaces) else None
+
+    def cluster_wide(self, source: str) -> Grant | None:
+        return self._grants.get(source, {}).get("")
 
     def _drop(self, uid: str) -> None:
         self._problems.pop(uid, None)

@@ -73,6 +73,10 @@ class Ledger:
     def of(self, link: LinkId) -> Iterable[Delegate]:
         return self._delegates.get(link, {}).values()
 
+    def existing(self, link: LinkId, attempt: wire.Attempt) -> Identity | None:
+        delegate = self.find(link, attempt.pod_uid, attempt.number)
+        return delegate.identity if delegate and delegate.meta and not delegate.gone else None
+
     def census(self) -> Counter[tuple[str, str]]:
         """How many delegates exist, by source and namespace."""
         return Counter(

@@ -19,6 +19,7 @@ from berth.link.v1 import link_pb2 as wire
 from berth.link.version import PROTOCOL_VERSION
 from berth.settings.waits import Wait
 from candidate.core.absentees import Absentees
+from candidate.core.access import Access
 from candidate.core.admission import Admission
 from candidate.core.amendments import Amendments
 from candidate.core.anchor import Anchor
@@ -112,6 +113,7 @@ class CandidateScheduler:
         waiting_gangs = GangWaitlist(clock, self.snapshot, fitter, packer, self.grants, self.ledger)
         self._waitlist.on_change = waiting_gangs.note_change
         self._gangs = Gangs(self._reservations, packer, waiting_gangs)
+        self.access = Access(self._sessions, self.ledger, self.grants)
         self._absentees = Absentees(clock, api, self.anchor, self.grants, self.ledger)
         clock.after(_REVIEW_SECONDS, self._keep_reviewing)
 
@@ -152,6 +154,7 @@ class CandidateScheduler:
             session=str(name),
             follows=True,
             gangs=True,
+            tunnels=True,
         )
         send(wire.CandidateMessage(welcome=welcome))
         for report in self.ledger.inventory(link):

@@ -32,6 +32,10 @@ service:
 # A Secret with ca.crt, tls.crt and tls.key, if you bring the link's certificate yourself.
 tlsSecret: ""
 
+# Without this the candidate has no right to logs, exec, attach or port-forward, for any source.
+logsAndExec:
+  enabled: true
+
 resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 2Gi}

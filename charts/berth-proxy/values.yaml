@@ -36,6 +36,12 @@ webhook:
   # Where API servers reach the election webhook, such as https://HOST:PORT, if not by its Service.
   url: ""
 
+# kubectl logs, exec, attach, cp and port-forward: see docs/logs-and-exec.md.
+logsAndExec:
+  enabled: true
+  # Lets the proxy approve its own serving certificate, and so that of any kubelet.
+  approveCertificates: false
+
 resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 2Gi}
@@ -73,6 +79,7 @@ networkPolicy:
   metricsFrom: [{namespaceSelector: {}}]
   linkFrom: []
   webhookFrom: []
+  kubeletFrom: []
   # Open, since only you know where the API server, DNS and the other clusters are.
   egress: [{}]
 

@@ -2,12 +2,10 @@
 
 import asyncio
 import logging
-import os
 import secrets
 import ssl
 from base64 import b64decode, b64encode
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from yarl import URL
@@ -18,6 +16,7 @@ from berth.kube.objects import Json, decode_object
 from berth.kube.retry import persistently
 from berth.kube.watch import Watch
 from berth.link.transport import CA_FILE, CERTIFICATE_FILE, KEY_FILE
+from berth.listening import load_certificate
 from berth.tasks import happens_within
 from proxy.webhook.renewal import renewed
 
@@ -83,8 +82,7 @@ class Certificate:
             return
         if wanted != self._held:
             # New connections get it, and those that are open go on.
-            with _piped(wanted[CERTIFICATE_FILE]) as certificate, _piped(wanted[KEY_FILE]) as key:
-                self.context.load_cert_chain(certificate, key)
+            load_certificate(self.context, wanted[CERTIFICATE_FILE], wanted[KEY_FILE])
             self._held = wanted
         self.ready.set()
 
@@ -147,15 +145,3 @@ def _bundle_write(configuration: Json, bundle: bytes) -> Request:
         ],
     }
     return patch(f"{CONFIGURATIONS}/{CONFIGURATION}", change, STRATEGIC_PATCH)
-
-
-@contextmanager
-def _piped(content: bytes) -> Iterator[str]:
-    """A path to read it from, since `ssl` takes only paths and a key belongs on no disk."""
-    reader, writer = os.pipe()
-    try:
-        with os.fdopen(writer, "wb") as stream:
-            stream.write(content)
-        yield f"/dev/fd/{reader}"
-    finally:
-        os.close(reader)

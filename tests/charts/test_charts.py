@@ -55,7 +55,9 @@ def test_selectors_and_port_names_meet_the_daemon_and_not_its_hook(chart):
     for selector in [*selectors, policy["podSelector"]["matchLabels"]]:
         assert selector.items() <= pod["metadata"]["labels"].items()
         assert not selector.items() <= hook["metadata"]["labels"].items()
-    assert {port["targetPort"] for s in services for port in s["spec"]["ports"]} == ports
+    served = {port["targetPort"] for s in services for port in s["spec"]["ports"]}
+    # API servers reach that one at the leading pod's own address.
+    assert served == ports - {"kubelet"}
     assert {port["port"] for rule in policy["ingress"] for port in rule["ports"]} >= ports
     wanted = objects["ServiceMonitor", chart]["spec"]["selector"]["matchLabels"].items()
     scraped = [s["metadata"] for s in services if wanted <= s["metadata"].get("labels", {}).items()]

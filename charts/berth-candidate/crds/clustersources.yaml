@@ -54,6 +54,12 @@ spec:
               alwaysHandover:
                 description: Leave the choice of node to this cluster's own scheduler.
                 type: boolean
+              allowLogs:
+                description: Let the source read its delegates' logs.
+                type: boolean
+              allowExec:
+                description: Let the source use exec, attach, cp and port-forward on its delegates.
+                type: boolean
               quota:
                 additionalProperties:
                   pattern: ^[0-9]{1,20}(\.[0-9]{1,9})?([mkMGTPE]|[KMGTPE]i)?$
