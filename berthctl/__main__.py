@@ -108,6 +108,10 @@ def bench(
         Literal["plain", "spread", "anti-affinity", "dra"],
         typer.Option(help="What the pods ask for."),
     ] = "plain",
+    policy: Annotated[
+        Literal["spread", "weights", "affinity"] | None,
+        typer.Option(help="Give every pod a PlacementPolicy of this kind."),
+    ] = None,
     trace: Annotated[
         Path | None, typer.Option(help="Take nodes and pods from the CSV files in this folder.")
     ] = None,
@@ -134,6 +138,7 @@ def bench(
         Random(shuffle).shuffle(load.pods)
     if config:
         load = replace(load, candidate_config=config.read_bytes())
+    load = replace(load, policy=policy)
     results = terminal.run(contest.run(load, only, terminal.progress_printer()))
     (report.print_json if as_json else report.print_tables)(load, results)
     if any(result.audit.faults for result in results):

@@ -17,8 +17,13 @@ profiles:
           - name: PrioritySort # higher priority first, then the older pod
           - name: TargetNames # the annotation berth.dev/targets
           - name: TargetCordon # no new pods for a cordoned virtual node
+          - name: TargetTaints # a Target's spec.taints
           - name: TargetSelector # berth.dev/target-selector
           - name: TargetPreference # berth.dev/prefer
+          - name: PolicySelection # the targets that the pod's PlacementPolicy selects
+          - name: PolicySpread # its topologySpreadConstraints
+          - name: PolicyWeights # its weights
+          - name: PolicyAffinity # its preferred affinity
           - name: VirtualNodeAffinity # Admiralty's selectors and affinity for virtual nodes
           - name: VirtualNodeTaints # its tolerations
           - name: VirtualNodeSpread # its spread constraints

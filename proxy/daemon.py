@@ -28,6 +28,7 @@ from proxy.kubelet.server import Kubelet, Options
 from proxy.kubelet.tunnels import Tunnels
 from proxy.metrics import Metrics
 from proxy.plugins import REGISTRY
+from proxy.policies import follow_policies
 from proxy.reception import Reception
 from proxy.webhook.server import serve_webhook
 
@@ -121,4 +122,6 @@ async def _lead(
     for target in core.fleet.targets:
         while target.problem == CONNECTING and time.monotonic() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(0.01)
+    # Only now, or PickN would choose among the first to connect.
+    await follow_policies(term, core.offering.policies)
     core.offering.set_paused(False)

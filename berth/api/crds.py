@@ -5,10 +5,20 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from berth.api.kinds import KINDS, Kind, Model, TargetStatus
+from berth.api import kinds
+from berth.api.kinds import Kind, Model, TargetStatus
 from berth.api.names import DNS_LABEL, GROUP, VERSION
+from berth.api.policy import PLACEMENT_POLICY, PolicyStatus
 from berth.kube.objects import Json
 
+KINDS = (
+    kinds.TARGET,
+    kinds.CLUSTER_TARGET,
+    kinds.SOURCE,
+    kinds.CLUSTER_SOURCE,
+    kinds.ANCHOR,
+    PLACEMENT_POLICY,
+)
 _READY = '.status.conditions[?(@.type=="Ready")]'
 # Name, type and path.
 _TARGET_COLUMNS = [
@@ -20,6 +30,10 @@ _SOURCE_COLUMNS = [
     ("Links", "integer", ".status.links"),
     ("Delegates", "integer", ".status.delegates"),
 ]
+_COLUMNS: dict[type[Model], list[tuple[str, str, str]]] = {
+    TargetStatus: _TARGET_COLUMNS,
+    PolicyStatus: [("Snapshot", "string", ".status.snapshot")],
+}
 
 
 def definition(kind: Kind) -> Json:
@@ -62,7 +76,7 @@ def definition(kind: Kind) -> Json:
 def _columns(status: type[Model]) -> list[Json]:
     columns = [
         ("Ready", "string", f"{_READY}.status"),
-        *(_TARGET_COLUMNS if status is TargetStatus else _SOURCE_COLUMNS),
+        *_COLUMNS.get(status, _SOURCE_COLUMNS),
         ("Age", "date", ".metadata.creationTimestamp"),
         ("Message", "string", f"{_READY}.message"),
     ]
@@ -81,6 +95,10 @@ def _structural(schema: Json, definitions: Json) -> Json:
         return _structural(schema.pop("anyOf")[0] | schema, definitions)
     if "$ref" in schema:
         return _structural(definitions[schema["$ref"].rpartition("/")[2]], definitions)
+    if "const" in schema:
+        schema["enum"] = [schema.pop("const")]
+    if schema.get("additionalProperties") is False:
+        del schema["additionalProperties"]
     if "items" in schema:
         schema["items"] = _structural(schema["items"], definitions)
     if "properties" in schema:
@@ -96,7 +114,7 @@ def write(charts: Path) -> None:
         yaml = YAML()
         yaml.width = 1000
         with file.open("w") as stream:
-            stream.write("# Generated from berth/api/kinds.py by `make generate`.\n")
+            stream.write("# Generated from berth/api by `make generate`.\n")
             yaml.dump(definition(kind), stream)
 
 

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
 from berth.api.names import API_VERSION
 from berth.api.references import Followed
 from berth.kube.calls import resource_path
 from berth.settings.durations import Duration, DurationOrNever
+from berth.settings.numbers import Quantity
 from berth.settings.quotas import Quota
 
 FAILOVER_SECONDS = 300.0
@@ -23,6 +24,17 @@ _ONE_WAY = "set either endpoint or dialsIn"
 
 class Model(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, frozen=True)
+
+
+def is_measured(name: str) -> bool:
+    """Whether the property is one that candidates report. They are named as in the status."""
+    return name == "nodes" or name.startswith(("free.", "allocatable."))
+
+
+class TargetTaint(Model):
+    key: str = Field(min_length=1, max_length=317)
+    value: str = Field("", max_length=63)
+    effect: Literal["NoSchedule"] = "NoSchedule"
 
 
 class TargetSpec(Model):
@@ -62,6 +74,19 @@ class TargetSpec(Model):
     scale_up: bool = Field(
         False, description="Hand over pods that fit nowhere, for this cluster's autoscaler to see."
     )
+    taints: tuple[TargetTaint, ...] = Field(
+        (), description="Keeps out new pods, unless their policy tolerates each.", max_length=32
+    )
+    properties: dict[str, Quantity] = Field(
+        {}, description='Numbers for policies to use, such as price: "0.12".', max_length=64
+    )
+
+    @field_validator("properties")
+    @classmethod
+    def _own_names(cls, properties: dict[str, float]) -> dict[str, float]:
+        if taken := next(filter(is_measured, properties), None):
+            raise ValueError(f"{taken[:80]} is measured by Berth; choose another name")
+        return properties
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
@@ -177,7 +202,8 @@ class Kind:
 
     @property
     def plural(self) -> str:
-        return f"{self.name.lower()}s"
+        name = self.name.lower()
+        return f"{name[:-1]}ies" if name.endswith("y") else f"{name}s"
 
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
         return resource_path(self.plural, namespace, name, subresource, group_version=API_VERSION)
@@ -221,4 +247,3 @@ ANCHOR = Kind(
     False,
     "berth-candidate",
 )
-KINDS = (TARGET, CLUSTER_TARGET, SOURCE, CLUSTER_SOURCE, ANCHOR)

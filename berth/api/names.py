@@ -14,6 +14,7 @@ ELECT = f"{GROUP}/elect"
 TARGETS = f"{GROUP}/targets"
 TARGET_SELECTOR = f"{GROUP}/target-selector"
 PREFER = f"{GROUP}/prefer"
+POLICY = f"{GROUP}/policy"
 HANDOVER = f"{GROUP}/handover"
 GANG = f"{GROUP}/gang"
 GANG_SIZE = f"{GROUP}/gang-size"
@@ -27,7 +28,11 @@ FOLLOW = f"{GROUP}/follow"
 CHOICE = f"{GROUP}/choice"
 DECISION = f"{GROUP}/decision"
 PLACED_ON = f"{GROUP}/placed-on"
+POLICY_SNAPSHOT = f"{GROUP}/policy-snapshot"
 PLACING_FINALIZER = f"{GROUP}/placing"
+
+# Never written. For counting, a pod that has a policy has this label too.
+WORKLOAD = f"{GROUP}/workload"
 
 # Written on delegates.
 SOURCE = f"{GROUP}/source"

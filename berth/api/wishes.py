@@ -10,7 +10,7 @@ from berth.api.constraints import Constraints, constraints_in, parse_constraints
 from berth.api.selectors import Selector, parse_selector
 from berth.framework.verdicts import Refusal
 from berth.kube.matching import satisfies
-from berth.kube.objects import Pod
+from berth.kube.objects import Meta, Pod
 from berth.settings.durations import parse_duration
 from berth.settings.waits import Wait, wait_from
 
@@ -24,6 +24,7 @@ _READ = (
     names.TARGETS,
     names.TARGET_SELECTOR,
     names.PREFER,
+    names.POLICY,
     names.HANDOVER,
     names.FAILOVER,
     names.GANG,
@@ -40,10 +41,9 @@ _NO_WISH = {
     names.CHOICE,
     names.DECISION,
     names.PLACED_ON,
+    names.POLICY_SNAPSHOT,
     *admiralty.WITHOUT_EFFECT,
 }
-# To ignore one of these could put the pod where its owner has said that it must not go.
-_UNSUPPORTED = {f"{names.GROUP}/policy"}
 
 
 class GangWish(NamedTuple):
@@ -63,6 +63,7 @@ class Wishes(NamedTuple):
     gang: GangWish | None = None
     selector: Selector = ()
     prefer: tuple[str, ...] = ()
+    policy: str = ""
 
     def unmet_term(self, labels: Mapping[str, str]) -> str:
         """The first term of the selector that a target's labels fail, if any."""
@@ -103,6 +104,7 @@ def read_wishes(annotations: Mapping[str, str]) -> Wishes | Refusal:
             gang=_gang(given),
             selector=_read(given, names.TARGET_SELECTOR, parse_selector) or (),
             prefer=_read(given, names.PREFER, _target_names) or (),
+            policy=_read(given, names.POLICY, _policy_name) or "",
         )
     except _BadAnnotationError as error:
         return Refusal(f"annotation {error}")
@@ -122,6 +124,20 @@ def gang_wish(annotations: Mapping[str, str]) -> GangWish | None:
         return _gang(dict(wish_annotations(annotations)))
     except _BadAnnotationError:
         return None
+
+
+def policy_of(pod: Meta) -> str:
+    for key, text in pod.annotations.items():
+        if key.lower() == names.POLICY:
+            return as_word(text)
+    return ""
+
+
+def workload_of(pod: Meta) -> str:
+    """Equal for the pods that have one policy, and one controller or none. Empty with no policy."""
+    if not (policy := policy_of(pod)):
+        return ""
+    return "/".join([policy, *(owner.uid for owner in pod.owner_references if owner.controller)])
 
 
 def read_constraints(pod: Pod) -> Constraints | Refusal | None:
@@ -193,8 +209,6 @@ def _is_set(text: str) -> bool:
 def _by_key(annotations: tuple[tuple[str, str], ...]) -> dict[str, str]:
     given: dict[str, str] = {}
     for key, text in annotations:
-        if key in _UNSUPPORTED:
-            raise _BadAnnotationError(f"{key}: not supported by this version of Berth")
         if key not in _READ:
             close = get_close_matches(key, _READ, n=1, cutoff=0.85)
             raise _BadAnnotationError(f"{key}: unknown" + "".join(f"; is it {c}?" for c in close))
@@ -220,6 +234,12 @@ def _target_names(text: str) -> tuple[str, ...]:
         if not re.match(names.DNS_LABEL, name):
             raise ValueError(f"{name[:80]!r} is not a target's name; list them as a,b")
     return tuple(dict.fromkeys(listed))
+
+
+def _policy_name(text: str) -> str:
+    if not re.match(names.DNS_LABEL, name := as_word(text)):
+        raise ValueError(f"{name[:80]!r} is not the name of a PlacementPolicy in this namespace")
+    return name
 
 
 def _scheduler_name(text: str) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from berth.api.names import SOURCE_UID
+from berth.api.policy import Policy
 from berth.framework.verdicts import Mask
 from berth.kube.footprint import Footprint, footprint
 from berth.kube.objects import Affinity, Json, Node, Object, Pod, Requirement, Taint
@@ -214,10 +215,32 @@ class TargetInfo(Protocol):
     def node(self) -> Node:
         """Its virtual node's name, labels and taints."""
 
+    @property
+    def taints(self) -> Sequence[Taint]:
+        """Those of its own spec."""
+
+    @property
+    def out_of_service(self) -> bool:
+        """Cordoned, invalid or lost, and not just connecting."""
+
+    @property
+    def given_up_at(self) -> float:
+        """By the wall clock, when its outage passes failoverAfter. Infinite if it has none."""
+
+    @property
+    def measured(self) -> bool:
+        """Whether it has reported its capacity to this process."""
+
+    def property_value(self, name: str) -> float | None:
+        """One that it reports, with CPU in cores, or one of its spec.properties."""
+
 
 class TargetLister(Protocol):
     @property
     def targets(self) -> Sequence[TargetInfo]: ...
+
+    def policy(self, namespace: str, name: str) -> Policy:
+        """One that does not exist has that as its problem."""
 
     def count_pods(
         self, namespace: str, labels: tuple[Requirement, ...], *, with_offered: bool = False

@@ -71,6 +71,8 @@ class Cycle:
     row: int = -1
     # For Bind, and in the candidate for PreBind to edit: the Binding, or the delegate.
     manifest: Json = field(default_factory=dict)
+    # In the proxy, until PreBind ends: for the source pod. They ride on a write that is due anyway.
+    annotations: dict[str, str] = field(default_factory=dict)
     # For plugins' own use, by plugin name.
     notes: dict[str, Any] = field(default_factory=dict)
 

@@ -33,6 +33,7 @@ class Meta(Fields, frozen=True):
     annotations: dict[str, str] = {}
     finalizers: tuple[str, ...] = ()
     owner_references: tuple[Owner, ...] = ()
+    generation: int = 0
 
     @property
     def version(self) -> int:

@@ -27,16 +27,26 @@ _POWERS_OF_TWO = {"Ki": 10, "Mi": 20, "Gi": 30, "Ti": 40, "Pi": 50, "Ei": 60}
 @lru_cache(maxsize=16384)
 def amount(resource: str, text: str) -> int:
     """Rounded up, as kube-scheduler rounds, for a quantity that an API server has validated."""
+    digits, tens = _parts(text)
+    tens = max(-64, min(64, tens + (3 if resource == "cpu" else 0)))
+    exact: int = digits * 10**tens if tens >= 0 else -(-digits // 10**-tens)
+    return min(exact, HUGE)
+
+
+def number(text: str) -> float:
+    """In units, and not rounded."""
+    return float("{}e{}".format(*_parts(text)))
+
+
+def _parts(text: str) -> tuple[int, int]:
+    """Its digits, and their power of ten."""
     match = _QUANTITY.fullmatch(text)
     if not match:
         raise ValueError(f"{text!r} is not a quantity")
-    number, exponent, suffix = match.groups()
-    whole, _, fraction = number.partition(".")
+    decimal, exponent, suffix = match.groups()
+    whole, _, fraction = decimal.partition(".")
     tens = int(exponent or _POWERS_OF_TEN.get(suffix, 0)) - len(fraction)
-    tens = max(-64, min(64, tens + (3 if resource == "cpu" else 0)))
-    digits = int(whole + fraction) << _POWERS_OF_TWO.get(suffix, 0)
-    exact: int = digits * 10**tens if tens >= 0 else -(-digits // 10**-tens)
-    return min(exact, HUGE)
+    return int(whole + fraction) << _POWERS_OF_TWO.get(suffix, 0), tens
 
 
 def amounts(quantities: Mapping[str, str]) -> dict[str, int]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from berth.api.names import PROXY_SCHEDULER
+from berth.api.policy import PLACEMENT_POLICY
 from berth.errors import UserError
 from berth.framework.listers import Change
 from berth.kube.calls import Request
@@ -16,7 +17,7 @@ from berth.kube.client import Client
 from berthctl.bench import meters
 from berthctl.bench.audit import Audit, audit
 from berthctl.bench.observer import Observer
-from berthctl.bench.workloads import BenchPod, Size, Workload
+from berthctl.bench.workloads import TARGETS, BenchPod, Size, Workload
 from berthctl.objects import create_all, until
 from berthctl.sandbox.bring_up import Plan, Progress, admin_clients, temporary
 from berthctl.sandbox.control_plane import SOURCE
@@ -34,7 +35,6 @@ _PACKING = {
         {"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}
     ]
 }
-_TARGETS = ("target-1", "target-2")
 _WARM_UP = BenchPod("bench-warm-up", Size(0, 0))
 _IDLE_PODS = 100
 # Below the 50 requests a second that kube-scheduler ships with.
@@ -81,7 +81,7 @@ async def _contend(contender: str, load: Workload, progress: Progress) -> Result
     berth = contender == "berth"
     nodes = load.nodes
     split = ([], nodes[0::2], nodes[1::2]) if berth else (nodes, [], [])
-    shares = dict(zip((SOURCE, *_TARGETS), split, strict=True))
+    shares = dict(zip((SOURCE, *TARGETS), split, strict=True))
     objects = {name: list(load.cluster(share)) for name, share in shares.items()}
     plan = Plan(objects, berth=berth, controllers=False, candidate_config=load.candidate_config)
     progress(f"{CONTENDERS[contender]}: starting three clusters with {len(nodes):,} nodes in all")
@@ -98,6 +98,8 @@ async def _contend(contender: str, load: Workload, progress: Progress) -> Result
             # Only the target's own scheduler allocates devices.
             if berth:
                 cluster.start_scheduler(rate_limited=False)
+        if berth and load.policy:
+            await _create_policies(clients[SOURCE], load)
         observer = Observer(clients, delegated=berth)
         watchers = [tasks.create_task(watch.run()) for watch in observer.watches]
         for watch in observer.watches:
@@ -110,6 +112,15 @@ async def _contend(contender: str, load: Workload, progress: Progress) -> Result
         for watcher in watchers:
             watcher.cancel()
     return result
+
+
+async def _create_policies(source: Client, load: Workload) -> None:
+    async def in_force() -> bool:
+        listed = await source.call(Request("GET", PLACEMENT_POLICY.path()))
+        return all("status" in policy for policy in listed["items"])
+
+    await create_all(source, load.policies())
+    await until("the proxy to read the policy", in_force, 60)
 
 
 @dataclass
@@ -196,7 +207,7 @@ class _Trial:
         return self.observer.last_change
 
     async def _losing_writes(self) -> int:
-        counted = [await meters.api_writes(self.clients[target]) for target in _TARGETS]
+        counted = [await meters.api_writes(self.clients[target]) for target in TARGETS]
         return sum(counted) - self.observer.delegate_writes.total()
 
     async def _devices(self) -> list[str]:

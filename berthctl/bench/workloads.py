@@ -5,16 +5,32 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from berth.kube.objects import REQUIRED, Json
+from berth.api.names import API_VERSION, POLICY
+from berth.kube.objects import PREFERRED, REQUIRED, Json
 from berthctl.sandbox.nodes import node_manifest
 
 Rule = Literal["plain", "spread", "anti-affinity", "dra"]
+PolicyName = Literal["spread", "weights", "affinity"]
 
+TARGETS = ("target-1", "target-2")
 GPU = "nvidia.com/gpu"
 GPU_MODEL = "nvidia.com/gpu.product"
 ZONE = "topology.kubernetes.io/zone"
 PODS_PER_NODE = 110
 _DRIVER = "gpu.example.com"
+_ROOMIEST = {"propertySorter": {"name": "free.cpu", "sortOrder": "Descending"}}
+_POLICIES: dict[PolicyName, Json] = {
+    "spread": {"topologySpreadConstraints": [{"maxSkew": 1}]},
+    "weights": {
+        "weights": [
+            {"clusterName": TARGETS[0], "weight": 70},
+            {"clusterName": TARGETS[1], "weight": 30},
+        ]
+    },
+    "affinity": {
+        "affinity": {"clusterAffinity": {PREFERRED: [{"weight": 100, "preference": _ROOMIEST}]}}
+    },
+}
 
 
 class Size(NamedTuple):
@@ -45,11 +61,22 @@ class Workload:
     pods: list[BenchPod]
     # With "dra", GPUs are devices in slices, and not an extended resource.
     rule: Rule = "plain"
+    # The PlacementPolicy that every pod names. It means nothing to kube-scheduler.
+    policy: PolicyName | None = None
     candidate_config: bytes = b""
 
     def largest_pods(self) -> list[BenchPod]:
         most = max((pod.size.gpus for pod in self.pods), default=0)
         return [pod for pod in self.pods if most and pod.size.gpus == most]
+
+    def policies(self) -> Iterator[Json]:
+        if self.policy:
+            yield {
+                "apiVersion": API_VERSION,
+                "kind": "PlacementPolicy",
+                "metadata": {"name": self.policy, "namespace": "default"},
+                "spec": _POLICIES[self.policy],
+            }
 
     def cluster(self, nodes: list[BenchNode]) -> Iterator[Json]:
         """The objects of a cluster that has these nodes."""
@@ -87,6 +114,8 @@ class Workload:
             spec["resourceClaims"] = [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]
             resources["claims"] = [{"name": "gpu"}]
         metadata = {"name": pod.name, "namespace": "default", "labels": labels}
+        if self.policy:
+            metadata["annotations"] = {POLICY: self.policy}
         return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
     def _quantities(self, size: Size) -> dict[str, str]:

@@ -32,6 +32,7 @@ class Explanation(msgspec.Struct, rename="camel"):
     message: str
     decision: Decision | None
     notes: list[str]
+    policy_snapshot: str = ""
 
 
 async def read_explanation(cluster: Cluster, namespace: str | None, given: str) -> Explanation:
@@ -84,7 +85,10 @@ def explanation_of(pod: SourcePod) -> Explanation:
         )
     placed_on = meta.annotations.get(names.PLACED_ON, "") if pod.placed else ""
     title, profile = reading.key_of(meta), spec.scheduler_name
-    return Explanation(title, meta.uid, profile, status.phase, placed_on, message, decision, notes)
+    snapshot = meta.annotations.get(names.POLICY_SNAPSHOT, "") if placed_on else ""
+    return Explanation(
+        title, meta.uid, profile, status.phase, placed_on, message, decision, notes, snapshot
+    )
 
 
 async def _changed_wait(cluster: Cluster, verdict: Verdict) -> list[str]:
@@ -111,6 +115,7 @@ def describe(explanation: Explanation) -> str:
             ("Profile", explanation.profile),
             ("Phase", explanation.phase),
             ("Placed on", explanation.placed_on),
+            ("Policy snapshot", explanation.policy_snapshot),
             ("Waits because", explanation.message),
             ("Refused", refusal),
         ]

@@ -22,6 +22,8 @@ _NEEDS = {
         "targets.berth.dev/status": "patch",
         "clustertargets.berth.dev": "list watch",
         "clustertargets.berth.dev/status": "patch",
+        "placementpolicies.berth.dev": "list watch",
+        "placementpolicies.berth.dev/status": "patch",
     },
     names.CANDIDATE_SCHEDULER: {
         "pods": "get list watch create patch delete",
@@ -47,7 +49,7 @@ def restore(chart: str, home: str) -> str:
 
 async def check_crds(cluster: Cluster, chart: str) -> list[Finding]:
     problems = []
-    for kind in (kind for kind in kinds.KINDS if kind.chart == chart):
+    for kind in (kind for kind in crds.KINDS if kind.chart == chart):
         name = f"{kind.plural}.{names.GROUP}"
         if not (installed := await cluster.find(f"{_CRDS}/{name}")):
             problems.append(f"{name} is missing")

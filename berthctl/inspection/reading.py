@@ -8,7 +8,7 @@ from datetime import datetime
 
 import msgspec
 
-from berth.api import kinds, names
+from berth.api import crds, kinds, names
 from berth.errors import UserError
 from berth.kube.calls import LEASES, resource_path
 from berth.kube.client import ApiError
@@ -36,7 +36,7 @@ def checked_namespace(namespace: str) -> str:
 async def served_charts(cluster: Cluster) -> list[str]:
     """Those whose CRDs are there. Anyone may ask this."""
     served = (await cluster.find(f"/apis/{names.API_VERSION}") or {}).get("resources", ())
-    found = {kind.chart for kind in kinds.KINDS if kind.name in {r["kind"] for r in served}}
+    found = {kind.chart for kind in crds.KINDS if kind.name in {r["kind"] for r in served}}
     return [chart for chart in PEER_KINDS if chart in found]
 
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
+from berth.api.names import WORKLOAD
+from berth.api.wishes import workload_of
 from berth.kube.matching import satisfies_all
 from berth.kube.objects import Meta, Requirement
 
@@ -19,6 +21,11 @@ _SELECTORS = 256
 class _Seat(NamedTuple):
     target: str
     labels: Mapping[str, str]
+
+
+def _seat(target: str, pod: Meta) -> _Seat:
+    workload = workload_of(pod)
+    return _Seat(target, pod.labels | {WORKLOAD: workload} if workload else pod.labels)
 
 
 class _Namespace:
@@ -62,7 +69,7 @@ class Census:
     @contextmanager
     def without(self, pod: Meta, target: str) -> Iterator[None]:
         """For judging a pod that would leave that target."""
-        self._left_out = _Seat(target, pod.labels)
+        self._left_out = _seat(target, pod)
         try:
             yield
         finally:
@@ -75,7 +82,7 @@ class Census:
             pods = self._namespaces[pod.namespace] = _Namespace()
         before, seats = pods.seat(pod.uid), pods.chosen if chosen else pods.claimed
         if target:
-            seats[pod.uid] = _Seat(target, pod.labels)
+            seats[pod.uid] = _seat(target, pod)
         else:
             seats.pop(pod.uid, None)
         if (after := pods.seat(pod.uid)) == before:

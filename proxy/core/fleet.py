@@ -1,5 +1,6 @@
 """The targets that the proxy knows, and the state of the link to each."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -9,16 +10,18 @@ from datetime import datetime
 import numpy as np
 from pydantic import ValidationError
 
-from berth.api.kinds import TargetSpec
+from berth.api.kinds import TargetSpec, is_measured
+from berth.api.policy import Policy, PolicySpec
 from berth.errors import describe_invalid
 from berth.framework.verdicts import Mask
-from berth.kube.objects import Meta, Node, Object, Requirement
+from berth.kube.objects import Meta, Node, Object, Requirement, Taint
 from berth.link.v1 import link_pb2 as wire
 from berth.settings.waits import Wait, wait_from
 from proxy.core.census import Census
 
 CONNECTING = "connecting"
 _NODE_PREFIX = "berth-"
+_NO_POLICY = Policy("", PolicySpec.model_validate({}), "not found in the pod's namespace")
 
 
 def virtual_node_name(key: str) -> str:
@@ -59,6 +62,7 @@ class Target:
     # The last valid spec. It stays in use for the pods that are already there.
     spec: TargetSpec | None = None
     filter_wait: Wait | None = None
+    taints: tuple[Taint, ...] = ()
     spec_problem: str = ""
     deleted: bool = False
 
@@ -88,6 +92,32 @@ class Target:
     def scales_up(self) -> bool:
         return bool(self.spec and self.spec.scale_up)
 
+    @property
+    def out_of_service(self) -> bool:
+        return self.cordoned or bool(self.spec_problem or (self.lost_since and not self.link))
+
+    @property
+    def given_up_at(self) -> float:
+        if self.link or not (self.lost_since and self.spec) or self.spec.failover_after is None:
+            return math.inf
+        return self.lost_since + self.spec.failover_after
+
+    @property
+    def measured(self) -> bool:
+        return self.capacity is not None
+
+    def property_value(self, name: str) -> float | None:
+        if not is_measured(name):
+            return self.spec.properties.get(name) if self.spec else None
+        if self.capacity is None:
+            return None
+        kind, _, resource = name.partition(".")
+        if kind == "nodes":
+            return self.capacity.nodes
+        totals = self.capacity.free if kind == "free" else self.capacity.allocatable
+        total = totals.get(resource, 0.0) / (1000 if resource == "cpu" else 1)
+        return total if math.isfinite(total) else None
+
     def serves(self, namespace: str) -> bool:
         return self.namespace in ("", namespace)
 
@@ -107,7 +137,12 @@ class Fleet:
         self.census = Census()
         # The pods that are on offer to one target alone, by a shifting preference.
         self.offered = Census()
+        # By namespace and name.
+        self.policies: dict[tuple[str, str], Policy] = {}
         self._scopes: dict[str, Mask] = {}
+
+    def policy(self, namespace: str, name: str) -> Policy:
+        return self.policies.get((namespace, name), _NO_POLICY)
 
     def count_pods(
         self, namespace: str, labels: tuple[Requirement, ...], *, with_offered: bool = False
@@ -131,6 +166,7 @@ class Fleet:
             target.spec, target.spec_problem = TargetSpec.model_validate(resource.spec), ""
             title = f"{'Target' if meta.namespace else 'ClusterTarget'} {target.key}"
             target.filter_wait = wait_from(target.spec.filter_wait, title)
+            target.taints = tuple(Taint(t.key, t.effect, t.value) for t in target.spec.taints)
         except ValidationError as error:
             target.spec_problem = describe_invalid(error, "spec")
         if before[1] and before[1].scale_up != target.scales_up:

@@ -14,7 +14,7 @@ import numpy as np
 
 from berth.api.constraints import HARD, Constraints
 from berth.api.names import LINK
-from berth.api.wishes import Wishes, read_constraints, read_wishes, wish_annotations
+from berth.api.wishes import Wishes, read_constraints, read_wishes, wish_annotations, workload_of
 from berth.clock import Clock, Timer, backoff
 from berth.framework.plugin import Plugin, Template
 from berth.framework.profile import Filtered, Profile
@@ -76,6 +76,7 @@ class Group:
     standing: Standing | None
     # Whether the placing of other pods can rule a target in or out.
     spreads: bool = False
+    constraints_spread: bool = False
     # Whether some plugin has ranked targets for it.
     prefers: bool = False
     members: int = 0
@@ -86,6 +87,12 @@ class Group:
     # What its parked pods were told, less the numbers.
     gist: str = ""
     retelling: bool = False
+
+    def follow_policy(self, fleet: Fleet) -> str:
+        """Returns the name of its present snapshot."""
+        policy = fleet.policy(self.namespace, self.wishes.policy)
+        self.spreads = self.constraints_spread or policy.spec.limits_skew
+        return policy.snapshot
 
     def survey(self, fleet: Fleet) -> Survey:
         """The targets worth asking now, and what speaks against each of the others."""
@@ -176,7 +183,7 @@ class Groups:
             spec = pod.view.spec
             terms = (spec.node_selector, spec.affinity, spec.topology_spread_constraints)
             asks = (asks, msgspec.json.encode(terms))
-        key = (meta.namespace, scheduler, content, asks, standing)
+        key = (meta.namespace, scheduler, content, asks, standing, asks and workload_of(meta))
         group = self._by_key.get(key)
         if not group:
             profile = self._profiles[scheduler]
@@ -231,7 +238,9 @@ def _heed_constraints(group: Group, pod: Pod) -> None:
     constraints = read_constraints(pod)
     if not isinstance(constraints, Constraints) or not any(constraints):
         return
-    group.spreads = any(spec.when_unsatisfiable == HARD for spec in constraints.spread)
+    group.spreads = group.constraints_spread = any(
+        spec.when_unsatisfiable == HARD for spec in constraints.spread
+    )
     for needed in CONSTRAINT_PLUGINS:
         _require(group, needed, "its constraints on virtual nodes need")
 

@@ -23,6 +23,7 @@ from proxy.core.fleet import Fleet, Target, key_of_node
 from proxy.core.groups import Group, Groups, ProxyProfile, Standing, stop_watching
 from proxy.core.observer import AttemptResult, Observer
 from proxy.core.pods import SourcePod
+from proxy.core.policies import Policies
 from proxy.core.rounds import NO_ANSWER, Asked, Pick, Round, release
 
 # Pods between offer and commit. Each may hold a node in every target.
@@ -95,6 +96,7 @@ class Offering:
         self.paused = False
         # By namespace, the groups whose spread was judged since the census last changed.
         self._skewed: dict[str, dict[Group, None]] = {}
+        self.policies = Policies(clock, fleet, self._policy_changed)
         fleet.on_change = Debounced(clock, self._wake_all).trigger
         fleet.on_new_terms = self._forget_refusals
         fleet.census.on_change = self._census_changed
@@ -244,6 +246,7 @@ class Offering:
             applicant = self._queue.pop()
             pod, group = applicant.pod, applicant.group
             assert group
+            snapshot = group.follow_policy(self._fleet) if group.wishes.policy else ""
             if group.wishes.gang:
                 # Its gang offers it. Whatever wakes it may be news to the gang.
                 self._queue.park(applicant, group)
@@ -252,7 +255,7 @@ class Offering:
             attempt = applicant.next_attempt(self._clock.now())
             # A pod whose delegate is being replaced is bound already, and would best stay there.
             applicant.round = Round(
-                attempt, group.profile.grace, key_of_node(pod.view.spec.node_name)
+                attempt, group.profile.grace, key_of_node(pod.view.spec.node_name), snapshot
             )
             self._in_round[attempt.pod_uid] = applicant
             self._in_flight.add(applicant)
@@ -359,7 +362,7 @@ class Offering:
         best = min(at_hand, round_.best_rank(targets))
         round_.deferring = round_.best_rank(awaited) < best and bool(targets or swamped)
         targets = [target for target in targets if round_.rank(target) == best]
-        if round_.deferring or (round_.has_room and best == at_hand):
+        if round_.deferring or (best == at_hand and (round_.has_room or round_.shifting)):
             return []
         if round_.shifting and targets:
             targets = [targets[next(self._turns) % len(targets)]]
@@ -508,7 +511,24 @@ class Offering:
         for group in groups:
             self._wake(group, 1)
 
+    def _policy_changed(self, namespace: str, name: str) -> None:
+        policy = self._fleet.policy(namespace, name)
+        groups = dict.fromkeys(
+            group
+            for group in self._groups.by_id.values()
+            if (group.namespace, group.wishes.policy) == (namespace, name)
+        )
+        for applicant in list(self._in_round.values()) if groups else ():
+            if (group := applicant.group) and group in groups and (round_ := applicant.round):
+                used = (*round_.asked, *round_.bids, *round_.set_aside)
+                if round_.snapshot != policy.snapshot or any(policy.objection(t.key) for t in used):
+                    self._abandon(applicant, group)
+                    self._queue.activate(applicant)
+        for group in groups:
+            self._wake(group, None)
+
     def _wake_all(self) -> None:
+        self.policies.refresh()
         for group in list(self._groups.by_id.values()):
             self._wake(group, None)
 

@@ -42,6 +42,8 @@ class Round:
     grace: float
     # The key of a target that goes before any that the plugins prefer.
     preferred: str | None = None
+    # Of the pod's policy. A round does not outlast it.
+    snapshot: str = ""
     asked: dict[Target, Asked] = field(default_factory=dict)
     bids: dict[Target, Bid] = field(default_factory=dict)
     # Reservations that the spread rules out for now. The next pod that is placed may end that.

@@ -31,7 +31,7 @@ def record(pod: SourcePod, pick: Pick, decision: Decision | None) -> tuple[Choic
         lifted,
     )
     marks = {CHOICE: _encode(choice), PLACED_ON: "" if pod.view.spec.node_name else None}
-    marks |= _decision_mark(pod, decision)
+    marks |= _decision_mark(pod, decision) | pick.cycle.annotations
     metadata = _this_version(pod) | {"annotations": marks, "finalizers": [PLACING_FINALIZER]}
     body = {"metadata": metadata, "spec": {"tolerations": lifted_tolerations}}
     return choice, patch(pod.path(), body, STRATEGIC_PATCH)

@@ -1,15 +1,16 @@
 """Which targets a pod may be offered to."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from berth.api.names import TARGET_SELECTOR, TARGETS
-from berth.api.wishes import Wishes, read_wishes
-from berth.framework.listers import TargetLister
+from berth.api.wishes import Wishes, policy_of, read_wishes
+from berth.framework.listers import TargetInfo, TargetLister
 from berth.framework.plugin import Plugin
 from berth.framework.verdicts import SKIP, Refusal, Skip, Veto
-from berth.kube.objects import Pod
+from berth.kube.matching import tolerates
+from berth.kube.objects import Pod, Toleration
 from proxy.plugins.wished import WishPlugin, vetoes
 
 
@@ -32,6 +33,23 @@ class TargetSelector(WishPlugin):
     def filter(self, pod: Pod, state: Wishes) -> Iterator[Veto]:
         unmet = (state.unmet_term(target.labels) for target in self.snapshot.targets)
         return vetoes([term and f"its labels fail {term} of {TARGET_SELECTOR}" for term in unmet])
+
+
+def untolerated(target: TargetInfo, tolerations: Iterable[Toleration]) -> str:
+    taints = (taint for taint in target.taints if not tolerates(tolerations, taint))
+    return next(
+        (f"it has the taint {t.key}, which needs a policy's toleration" for t in taints), ""
+    )
+
+
+class TargetTaints(Plugin[TargetLister]):
+    name = "TargetTaints"
+
+    def filter(self, pod: Pod, state: None) -> Iterable[Veto]:
+        if not any(target.taints for target in self.snapshot.targets):
+            return ()
+        policy = self.snapshot.policy(pod.metadata.namespace, policy_of(pod.metadata))
+        return vetoes([untolerated(t, policy.spec.tolerated) for t in self.snapshot.targets])
 
 
 class TargetCordon(Plugin[TargetLister]):

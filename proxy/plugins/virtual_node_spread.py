@@ -1,7 +1,8 @@
 """Admiralty's topology spread constraints, over virtual nodes."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,11 @@ class _Tally(NamedTuple):
     pods: Counter[str | None]
 
 
+def excess(domains: Sequence[str | None], pods: Counter[str | None], most: int) -> list[float]:
+    """Per row, by how many pods its domain has more than `most`. Infinite if it has no domain."""
+    return [math.inf if name is None else max(0, pods[name] - most) for name in domains]
+
+
 class VirtualNodeSpread(Plugin[TargetLister]):
     name = "VirtualNodeSpread"
     weight = 2
@@ -52,9 +58,9 @@ class VirtualNodeSpread(Plugin[TargetLister]):
             least = min(pods.values()) if len(pods) >= spec.min_domains else 0
             selector = spread_selector(spec, own)
             itself = selector is not None and satisfies_all(selector, own)
-            skewed = [pods[domain] + itself - least > spec.max_skew for domain in domains]
+            skewed = excess(domains, pods, least + spec.max_skew - itself)
             reason = f"the spread by {key} would pass maxSkew {spec.max_skew}"
-            yield Veto(reason, np.array(skewed, bool) & ~unlabelled, preemptible=True)
+            yield Veto(reason, (np.array(skewed) > 0) & ~unlabelled, preemptible=True)
 
     def pre_score(self, cycle: Cycle, state: Any, feasible: Mask) -> Skip | None:
         return SKIP if state is SKIP else None

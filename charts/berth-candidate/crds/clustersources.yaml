@@ -1,4 +1,4 @@
-# Generated from berth/api/kinds.py by `make generate`.
+# Generated from berth/api by `make generate`.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

@@ -1,4 +1,4 @@
-# Generated from berth/api/kinds.py by `make generate`.
+# Generated from berth/api by `make generate`.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -72,6 +72,33 @@ spec:
               scaleUp:
                 description: Hand over pods that fit nowhere, for this cluster's autoscaler to see.
                 type: boolean
+              taints:
+                description: Keeps out new pods, unless their policy tolerates each.
+                items:
+                  properties:
+                    key:
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    value:
+                      maxLength: 63
+                      type: string
+                    effect:
+                      type: string
+                      enum:
+                      - NoSchedule
+                  required:
+                  - key
+                  type: object
+                maxItems: 32
+                type: array
+              properties:
+                type: object
+                additionalProperties:
+                  pattern: ^-?[0-9]{1,20}(\.[0-9]{1,9})?([mkMGTPE]|[KMGTPE]i)?$
+                  x-kubernetes-int-or-string: true
+                maxProperties: 64
+                description: 'Numbers for policies to use, such as price: "0.12".'
             required:
             - credentialsSecret
             type: object

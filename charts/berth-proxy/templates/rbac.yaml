@@ -46,10 +46,10 @@ rules:
     resourceNames: [berth-proxy]
     verbs: [get]
   - apiGroups: [berth.dev]
-    resources: [targets, clustertargets]
+    resources: [targets, clustertargets, placementpolicies]
     verbs: [list, watch]
   - apiGroups: [berth.dev]
-    resources: [targets/status, clustertargets/status]
+    resources: [targets/status, clustertargets/status, placementpolicies/status]
     verbs: [patch]
   # A Target's credentials are in its own namespace, which may be any.
   - apiGroups: [""]
