@@ -1,6 +1,7 @@
 """PlacementPolicies on real API servers."""
 
 import json
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -21,6 +22,8 @@ def placed(source, policy, count, seconds=60):
     """How many of the policy's pods each target has, once that many are placed."""
 
     def marks():
+        # A list of this many pods is costly.
+        time.sleep(count / 500)
         every = (pod["metadata"].get("annotations", {}) for pod in source.pods())
         own = [m for m in every if m.get(names.POLICY) == policy and m.get(names.PLACED_ON)]
         return own if len(own) == count else None
@@ -53,7 +56,7 @@ def test_pod_waits_for_its_policy_and_names_the_snapshot(sandbox):
 @pytest.fixture(scope="module")
 def regions(tmp_path_factory):
     with own_sandbox(
-        tmp_path_factory.mktemp("regions"), "--nodes=8", "--no-kubelet", targets=3
+        tmp_path_factory.mktemp("regions"), "--nodes=11", "--no-kubelet", targets=3
     ) as box:
         for number, (region, price) in enumerate({"eu": "0.3", "us": "0.2", "asia": 1}.items(), 1):
             labels = {REGION: region, "jurisdiction": region}
@@ -98,6 +101,17 @@ def test_weights_and_a_choice_outlast_a_restart(regions):
     env = {"KUBECONFIG": str(regions.folder.kubeconfig)}
     told = berthctl("explain", "split-1", "--context=source", env=env).stdout
     assert "split-1" in told.partition("Policy snapshot")[2] and "PolicyWeights" in told
+
+
+@pytest.mark.slow
+def test_spread_holds_for_1000_pods_through_a_crash(regions):
+    source = regions.source
+    create_policy(source, "even", topologySpreadConstraints=[{"topologyKey": REGION}])
+    create_pods(source, "even", range(200))
+    eventually(lambda: source.get("pods/even-100")["spec"].get("nodeName"), 120)
+    with regions.killed("proxy"):
+        create_pods(source, "even", range(200, 1000))
+    assert sorted(placed(source, "even", 1000, 600).values()) == [333, 333, 334]
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """PlacementPolicies on virtual time, with the examples in config/."""
 
+import random
 from collections import Counter
 from pathlib import Path
 
@@ -378,3 +379,42 @@ def test_explain_shows_each_plugins_verdict(world):
     assert f"PolicySelection Filter passed passed {lacks}" in rows
     assert f"PolicySpread Filter passed the spread by {REGION} would pass maxSkew 1 passed" in rows
     assert {"PolicyWeights Rank 1", "PolicyAffinity Rank 1"} <= {r.rstrip(" -") for r in rows}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_wake_up_is_lost_and_nothing_leaks_among_edits(world, seed):
+    choose = random.Random(seed)
+    specs = [
+        {"weights": SEVENTY_THIRTY},
+        {"topologySpreadConstraints": [{"whenUnsatisfiable": "ScheduleAnyway"}]},
+        {"topologySpreadConstraints": [{}], "weights": SEVENTY_THIRTY},
+        preferred((5, sorter("price"))),
+    ]
+    wishes = [{names.POLICY: "policy"}, {names.PREFER: "a,b"}, {names.PREFER: "b"}, {}]
+    targets = [
+        world.add(name, None, choose.randrange(9), {"properties": {"price": price}}, delay=delay)
+        for price, (name, delay) in enumerate(
+            zip("abc", choose.choices([0.001, 0.05, 0.4], k=3), strict=True)
+        )
+    ]
+    for number in range(120):
+        action = choose.random()
+        if action < 0.05 or not number:
+            world.apply(spec := choose.choice(specs))
+        elif action < 0.6:
+            world.submit(f"pod-{number}", choose.randint(1, 4), annotations=choose.choice(wishes))
+        elif action < 0.9:
+            choose.choice(targets).add_room(choose.randint(1, 6))
+        elif world.waiting:
+            world.offering.withdraw(world.waiting.pop(choose.choice(list(world.waiting))))
+        world.clock.advance(choose.choice([0, 0, 0.01, 0.3]))
+    # Well short of the filter wait, which would hide a pod that defers for nothing.
+    world.clock.advance(15)
+    assert world.placed
+    assert not any(target.held for target in targets)
+    assert world.offering.pending()["unschedulable"] == len(world.waiting)
+    assert not world.fleet.offered.count("default", ())
+    for applicant in world.waiting.values():
+        cpus = int(applicant.pod.view.spec.containers[0].resources.requests["cpu"])
+        if spec is not specs[2] or not applicant.group.wishes.policy:
+            assert all(target.free < cpus for target in targets)
