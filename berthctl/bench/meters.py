@@ -26,7 +26,7 @@ def peak_bytes(folder: Folder, name: str) -> int:
 
 
 async def api_writes(client: Client) -> int:
-    """By the server's own count, refused ones too. Not dry runs, nor its own lease."""
+    """By the server's own count, refused ones too. Not dry runs, leases or a Source's status."""
     request = Request("GET", "/metrics")
     reply = await client.send(request)
     if not reply.ok:
@@ -38,5 +38,5 @@ async def api_writes(client: Client) -> int:
         for sample in family.samples
         if sample.labels["verb"] in _WRITES
         and not sample.labels["dry_run"]
-        and sample.labels["resource"] != "leases"
+        and sample.labels["resource"] not in ("leases", "clustersources")
     )
