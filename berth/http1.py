@@ -3,43 +3,29 @@
 aiohttp hands a connection over to WebSockets alone, and kubectl's streams are SPDY.
 """
 
-import asyncio
-import socket
-
 import h11
 
-READ_BYTES = 64 * 2**10
+from berth.connections import Connection
+
 MAX_HEAD_BYTES = 128 * 2**10
 # What a broken connection or a malformed message raises.
 FAULTS = (OSError, h11.ProtocolError)
 
-_PROBE_SECONDS = 30
-
 
 class Exchange:
-    def __init__(
-        self,
-        role: type[h11.CLIENT] | type[h11.SERVER],
-        reader: asyncio.StreamReader,
-        writer: asyncio.StreamWriter,
-    ) -> None:
+    def __init__(self, role: type[h11.CLIENT] | type[h11.SERVER], connection: Connection) -> None:
+        self.write, self.close = connection.write, connection.close
+        self._read = connection.read
         self._http = h11.Connection(role, MAX_HEAD_BYTES)
-        self._reader = reader
-        self._writer = writer
         self._switched = False
         self._body_over = False
-        # A stream may idle for ever, so only probes tell that its peer is gone.
-        raw = writer.get_extra_info("socket")
-        raw.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, _PROBE_SECONDS)
-        raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _PROBE_SECONDS)
 
     async def send(self, *events: h11.Event) -> None:
         await self.write(b"".join(self._http.send(event) or b"" for event in events))
 
     async def next_event(self) -> object:
         while (event := self._http.next_event()) is h11.NEED_DATA:
-            self._http.receive_data(await self._reader.read(READ_BYTES))
+            self._http.receive_data(await self._read())
         return event
 
     async def read_body(self) -> bytes:
@@ -54,7 +40,7 @@ class Exchange:
             elif parts:
                 break
             else:
-                self._http.receive_data(await self._reader.read(READ_BYTES))
+                self._http.receive_data(await self._read())
         return b"".join(parts)
 
     async def read(self) -> bytes:
@@ -63,13 +49,4 @@ class Exchange:
             self._switched = True
             if early := self._http.trailing_data[0]:
                 return early
-        return await self._reader.read(READ_BYTES)
-
-    async def write(self, data: bytes) -> None:
-        if self._writer.is_closing():
-            raise ConnectionResetError("the connection is closed")
-        self._writer.write(data)
-        await self._writer.drain()
-
-    def close(self) -> None:
-        self._writer.close()
+        return await self._read()

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import secrets
 from base64 import b64encode
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 
 import h11
 
@@ -103,8 +103,9 @@ class Tunnels:
             raise TunnelError(502, f"no answer from its API server: {cause}") from None
 
     async def _download(self, api: http1.Exchange, upgraded: bool, pipe: TunnelPipe) -> None:
-        await self._pace.send(api.read if upgraded else api.read_body, pipe)
-        api.close()
+        # A ping to a server that has finished brings a reset. All that came before it still counts.
+        with suppress(ConnectionError) if upgraded else nullcontext():
+            await self._pace.send(api.read if upgraded else api.read_body, pipe)
         await tunnel.write(pipe, wire.TunnelFrame(end=True))
         # The proxy hangs up once its reader has taken it all, however slowly.
         await asyncio.Future()

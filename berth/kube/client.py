@@ -21,6 +21,7 @@ from kubernetes.aio.client.configuration import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
 from yarl import URL
 
+from berth.connections import Dialed
 from berth.errors import UserError
 from berth.http1 import Exchange
 from berth.kube.calls import NO_ANSWER, NOT_SENT, REQUEST_TIMEOUT, Reply, Request, resource_path
@@ -91,14 +92,9 @@ class Client:
             target=server.raw_path.rstrip("/") + target,
             headers=[*own.items(), *headers],
         )
-        secure = server.scheme == "https"
-        streams = await asyncio.open_connection(
-            server.raw_host,
-            server.port,
-            ssl=self._tls if secure else None,
-            server_hostname=(settings.tls_server_name or server.raw_host) if secure else None,
-        )
-        exchange = Exchange(h11.CLIENT, *streams)
+        host, tls = server.raw_host or "", self._tls if server.scheme == "https" else None
+        dialed = await Dialed.open(host, server.port or 0, tls, settings.tls_server_name or host)
+        exchange = Exchange(h11.CLIENT, dialed)
         try:
             await exchange.send(head, h11.EndOfMessage())
         except BaseException:

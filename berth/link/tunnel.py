@@ -32,7 +32,7 @@ _OPTIONS = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 2**20)]
 _BYTES_PER_SECOND_WHILE_PLACING = 2**20
 _PLACING_LINGERS = 1.0
 # Keystrokes and single lines do not queue behind bulk.
-_SMALL_BYTES, _SMALL_PAUSE = 1024, 0.01
+_SMALL_BYTES, _SMALL_PAUSE = 1024, 0.001
 
 
 class Places:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import h11
 
 from berth import http1
+from berth.connections import Accepted
 from berth.errors import UserError
 from berth.kube.calls import Request, resource_path
 from berth.kube.client import Client
@@ -33,6 +34,7 @@ log = logging.getLogger(__name__)
 
 # For the handshake, and again for the request and the caller's credentials.
 _GREETING_SECONDS = 10.0
+_LINGER_SECONDS = 5.0
 _MAX_CONNECTIONS = 4 * tunnel.MAX_TUNNELS
 
 
@@ -118,7 +120,8 @@ class Kubelet:
             with closing(writer), suppress(*http1.FAULTS):
                 if not writer.is_closing():
                     certificate = writer.get_extra_info("ssl_object").getpeercert(True)
-                    await self._answer(http1.Exchange(h11.SERVER, reader, writer), certificate)
+                    caller = http1.Exchange(h11.SERVER, Accepted(reader, writer))
+                    await self._answer(caller, certificate)
         # Anyone can reach this port, and no request may end the scheduler.
         except Exception:
             log.exception("a request to the kubelet's port failed")
@@ -160,12 +163,17 @@ class Kubelet:
             # The caller hangs up once it has read it all, however slowly.
             await asyncio.Future()
 
+        async def copy_stream(pipe: tunnel.TunnelPipe) -> None:
+            await pace.deliver(pipe, caller.write)
+            # The caller should hang up first, or its next ping would reset what it has not read.
+            await asyncio.sleep(_LINGER_SECONDS)
+
         async def use(pipe: tunnel.TunnelPipe, response: wire.TunnelResponse) -> None:
             await caller.send(requests.opening(head, request, response))
             # From here on, only a closed connection can tell the caller of a fault.
             with suppress(TunnelError):
                 if request.upgrade:
-                    await race(pace.deliver(pipe, caller.write), pace.send(caller.read, pipe))
+                    await race(copy_stream(pipe), pace.send(caller.read, pipe))
                 else:
                     await race(copy_log(pipe), caller.read())
 

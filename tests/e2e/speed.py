@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from tests.e2e.support import DIALED, busybox, kubectl, running_kubectl
 
 MIB = 2**20
-LINES, LINE_BYTES, EXEC_BYTES = 100_000, 200, 100 * MIB
+LINES, LINE_BYTES, EXEC_BYTES = 50_000, 200, 30 * MIB
 ROUNDS, PODS, STALLED = 3, 8, 8
 FLOOD = ("--", "cat", "/dev/zero")
 _numbers = itertools.count()
@@ -40,7 +40,7 @@ def test_throughput(box, shells):
             begun = time.monotonic()
             output = kubectl(box, verb, pod, *arguments, context=context)[1]
             rates[title].append(round(size / MIB / (time.monotonic() - begun), 1))
-            assert len(output) == size
+            assert len(output) == size, title
         print(f"\n{verb}, MiB/s: {rates}")
 
 

@@ -3,6 +3,7 @@ from contextlib import ExitStack
 from berth.api import names
 from berth.link.tunnel import MAX_PER_PEER
 from tests.e2e.support import DIALED, kubectl, running_kubectl
+from tests.support.builders import resource
 from tests.support.sandbox import eventually
 
 SOURCES = {"target-1": "source", DIALED: "dialed"}
@@ -40,3 +41,18 @@ def test_owner_of_the_target_ends_and_forbids_streams(box, shell):
             assert "namespace 'default' is not granted" in kubectl(box, "logs", shell)[2]
         finally:
             target.patch(path, {"spec": {"allowExec": True, "namespaces": ["*"]}})
+
+
+def test_deleting_the_source_ends_its_streams(box, shell):
+    target, path = box.targets[0], cluster_source(shell)
+    spec = target.get(path)["spec"]
+    with running_kubectl(box, "logs", "-f", shell) as logs:
+        assert logs.stdout.readline() == b"1\n"
+        target.delete(path)
+        try:
+            logs.wait(10)
+            assert f"target {shell}: " in kubectl(box, "logs", shell)[2]
+        finally:
+            again = resource(names.API_VERSION, "ClusterSource", SOURCES[shell], spec=spec)
+            target.create(again, namespaced=False)
+    eventually(lambda: kubectl(box, "logs", shell)[0] == 0)

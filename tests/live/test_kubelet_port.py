@@ -4,9 +4,10 @@ import pytest
 import requests
 
 from berth.api import names
+from berth.link.v1 import link_pb2 as wire
 from berth.pki import Authority
 from tests.support.builders import pod_json, resource
-from tests.support.peers import silent_target
+from tests.support.peers import HandSource, silent_target
 from tests.support.sandbox import condition, eventually, target_path
 
 RBAC = "rbac.authorization.k8s.io"
@@ -71,3 +72,19 @@ def test_old_candidate_is_linked_and_says_what_it_lacks(sandbox):
         eventually(lambda: "too old" in sandbox.source.request("GET", "pods/pod/log").text)
         sandbox.source.patch("pods/pod/status", {"status": {"phase": "Failed"}})
         sandbox.source.delete("pods/pod", gracePeriodSeconds=0)
+
+
+def test_nothing_passes_after_a_refused_upgrade(sandbox):
+    with HandSource(sandbox) as hand:
+        session, attempt = hand.next("welcome").session, hand.offer("pod").attempt
+        hand.send(commit=attempt)
+        hand.next("report")
+        request = wire.TunnelRequest(
+            session=session, attempt=attempt, subresource="exec", upgrade="spdy/3.1"
+        )
+        request.parameters.add(name="stdout", value=b"1")
+        more = wire.TunnelFrame(data=b"GET /version HTTP/1.1\r\nHost: x\r\n\r\n")
+        (answer,) = hand.tunnel(wire.TunnelFrame(request=request), more)
+        assert "no preferred addresses found" in answer.response.reason
+        hand.send(deletion=wire.Deletion(attempt=attempt))
+        eventually(lambda: not sandbox.delegates())

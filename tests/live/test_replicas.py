@@ -50,6 +50,13 @@ def test_standby_takes_over(box, side, signal):
     assert box.source.get("pods/before")["status"] == before["status"]
     box.start(name)
 
+    # Tunnels find both leaders. A simulated node has no address, so that is as far as they get.
+    def reached():
+        return "target target-1: no preferred" in box.source.request("GET", "pods/before/log").text
+
+    eventually(reached)
+    assert all(reached() for _ in range(8))
+
 
 def test_candidate_that_wakes_with_a_commit_in_its_buffer_creates_nothing(box):
     source, histories = box.source, [target.history() for target in box.targets]

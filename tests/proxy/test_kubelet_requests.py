@@ -91,7 +91,7 @@ def test_tunnels_share_one_budget_while_pods_are_placed():
     assert pace.pause(2**20, 10) == 0
     pods[0] = 1
     assert [pace.pause(2**18, 10) for _ in range(3)] == [0.25, 0.5, 0.75]
-    assert pace.pause(1, 10) == 0.01
+    assert pace.pause(1, 10) == 0.001
     pods[0] = 0
     assert (pace.pause(2**18, 10.75), pace.pause(2**18, 11)) == (0.25, 0)
 

@@ -7,7 +7,7 @@ import ssl
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +16,7 @@ import grpc
 
 from berth.api import names
 from berth.link import transport
+from berth.link.pipes import TUNNEL
 from berth.link.v1 import link_pb2 as wire
 from berth.link.version import PROTOCOL_VERSION
 from berth.pki import Authority
@@ -75,6 +76,16 @@ class HandSource:
 
     def next(self, kind):
         return next(getattr(m, kind) for m in self.messages if m.WhichOneof("kind") == kind)
+
+    def tunnel(self, *frames):
+        """All that the candidate answers."""
+        call = self._channel.stream_stream(
+            TUNNEL.path, wire.TunnelFrame.SerializeToString, wire.TunnelFrame.FromString
+        )
+        answers = []
+        with suppress(grpc.RpcError):
+            answers += call(iter(frames), timeout=20)
+        return answers
 
     def offer(self, name, template=None, **fields):
         """By default, of a pod that fills node-1."""
