@@ -51,6 +51,8 @@ class Calls:
             if request.method != "GET" and "dryRun" not in request.query:
                 self._cluster.expect(request)
                 self._faults.tempt(term, 4 if request.method == "POST" else 1)
+                if request.path.endswith("/pods"):
+                    self._faults.tempt_to_oversleep(term)
 
     def _leave(self, request, serve, answer):
         timeline, term = self._timeline, self._term

@@ -56,6 +56,19 @@ class Faults:
             delay = 0 if self._timeline.chance(0.5) else self._timeline.between(0.001, 0.3)
             self._timeline.after(delay, partial(self._strike, term))
 
+    def tempt_to_oversleep(self, term):
+        """A create is about to leave. Chance alone seldom holds it until it counts as absent."""
+
+        def oversleep():
+            if self._strikes_left and term.healthy:
+                self._strikes_left -= 1
+                seconds = self._count("pauses", term, self._timeline.random.uniform(40, 70))
+                term.pause(seconds)
+                self._prolong(seconds)
+
+        if self._happens(self._strike_rate / 4):
+            self._timeline.after(0, oversleep)
+
     def _happens(self, rate):
         return rate and self.raging and self._timeline.chance(rate)
 
