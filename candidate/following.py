@@ -54,6 +54,6 @@ def _copies(client: Client, keeper: Keeper, kind: Followed) -> Watch[Any]:
         lambda copy: keeper.copy_changed(kind, copy.metadata),
         lambda uid, _: keeper.copy_removed(uid),
         selectors={"labelSelector": names.SOURCE},
-        relisting=partial(keeper.doubt, kind),
+        relisting=partial(keeper.relisting, kind),
         optional=kind is Followed.CLAIM_TEMPLATE,
     )

@@ -142,6 +142,17 @@ def test_create_waits_for_the_copy_and_no_inquiry_hears_of_absence_meanwhile():
     assert create.path.endswith("pods") and create.fenced
 
 
+def test_new_stream_costs_no_call_for_a_copy_that_is_right():
+    bench = committed()
+    answer(bench, "GET", Reply(200, encode(marked())))
+    bench.api.take()
+    bench.connect()
+    send_login(bench)
+    assert not bench.api.calls
+    bench.core.copies.keeper.relisting(LOGIN.kind)
+    assert bench.api.take()[0].path == LOGIN.path
+
+
 def test_refused_secret_is_not_quoted_and_no_pod_is_created():
     bench = committed()
     answer(bench, "GET", MISSING)

@@ -237,15 +237,13 @@ def test_workloads_run_on_one_copy_each_and_leave_the_targets_clean(sandbox):
     source.kubectl("rollout", "status", "statefulset/web", "--timeout=60s")
     before = [copies(target) for target in sandbox.targets]
     assert all(len(made) == 3 for made in before)
+    addresses = []
     for target, made in zip(sandbox.targets, before, strict=True):
         assert made["Service/web"]["spec"]["clusterIP"] == "None"
-        path = f"/apis/discovery.k8s.io/v1/namespaces/{target.namespace}/endpointslices"
-        hosts = {p["spec"]["hostname"] for p in target.pods() if "subdomain" in p["spec"]}
-        eventually(
-            lambda t=target, p=path, h=hosts: (
-                h == {e.get("hostname") for s in t.get(p)["items"] for e in s["endpoints"] or ()}
-            )
-        )
+        selector = ",".join(map("=".join, made["Service/web"]["spec"]["selector"].items()))
+        selected = target.call("GET", "pods", labelSelector=selector)["items"]
+        addresses += [f"{p['spec']['hostname']}.{p['spec']['subdomain']}" for p in selected]
+    assert sorted(addresses) == [f"web-{number}.web" for number in range(4)]
     source.kubectl("wait", "--for=condition=Complete", "job/indexed", "--timeout=60s")
     cron = f"/apis/batch/v1/namespaces/{source.namespace}/cronjobs/nightly"
     eventually(lambda: source.get(cron)["status"].get("lastSuccessfulTime"), 90)

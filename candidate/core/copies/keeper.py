@@ -4,11 +4,14 @@ A copy is written while a link has sent its original and a delegate uses it. Wha
 marked on them, so whether a copy may go never depends on the source being there to ask.
 """
 
+import hashlib
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import TypeVar
+
+import msgspec
 
 from berth.api.contents import Content
 from berth.api.references import Followed, Ref
@@ -142,8 +145,14 @@ class Keeper:
             self._edited[slot] = None
             self._mend_soon.trigger(_MEND_SECONDS)
 
+    def relisting(self, kind: Followed) -> None:
+        """The watch had a gap, in which a copy may have come and gone."""
+        for slot in self.slots:
+            if slot.ref.kind is kind:
+                slot.digest = b""
+        self.doubt(kind)
+
     def doubt(self, *kinds: Followed) -> None:
-        """A watch had a gap, or the rules have changed."""
         for slot in self.slots:
             if slot.ref.kind in kinds:
                 self.refresh(slot)
@@ -247,6 +256,10 @@ class Keeper:
             self._written(slot, "", Outcome(remark))
 
     def _write(self, slot: Slot, content: Content, remark: str) -> None:
+        digest = hashlib.sha256(msgspec.json.encode(content)).digest()
+        if slot.copy and (slot.version, digest) == (slot.right_version, slot.digest):
+            return self._written(slot, remark, Outcome(copy=slot.copy))
+        slot.digest, slot.right_version = digest, 0
         if slot.ref.kind is Followed.SERVICE and not slot.copy and not slot.problem:
             slot.place.new_services[slot] = None
         writing = Writing(slot.place.origin, slot.ref, content, self._anchor.uid)
@@ -255,8 +268,8 @@ class Keeper:
     def _written(self, slot: Slot, remark: str, outcome: Outcome) -> None:
         if outcome.copy:
             self._set_copy(slot, outcome.copy)
-            slot.right_version = outcome.copy.version
-            if slot.version > slot.right_version:
+            slot.right_version = 0 if outcome.problem else outcome.copy.version
+            if slot.version > outcome.copy.version:
                 self._edited[slot] = None
                 self._mend_soon.trigger(_MEND_SECONDS)
         slot.place.new_services.pop(slot, None)

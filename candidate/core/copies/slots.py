@@ -47,6 +47,8 @@ class Slot:
     # The highest that any copy was seen with, and that of the last one found to be right.
     version: int = 0
     right_version: int = 0
+    # Of the content that it was right for. While all three hold, it need not be read again.
+    digest: bytes = b""
 
     # Something has changed since the last writing began.
     stale: bool = True
