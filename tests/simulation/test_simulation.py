@@ -14,14 +14,14 @@ from tests.simulation.world import simulate
 # Where each search begins. A change to the cores moves the seeds that catch a missing safeguard,
 # which only makes its search longer: `--without SAFEGUARD` lists new ones.
 FIRST_SEEDS = {
-    "gang-barrier": 78,
-    "gang-home": 670,
-    "lease-fence": 523,
-    "absence-wait": 171,
-    "history-finalizer": 177,
-    "record-precondition": 55,
-    "placing-finalizer": 20,
-    "withdrawal-precondition": 45,
+    "gang-barrier": 86,
+    "gang-home": 42,
+    "lease-fence": 67,
+    "absence-wait": 113,
+    "history-finalizer": 28,
+    "record-precondition": 95,
+    "placing-finalizer": 43,
+    "withdrawal-precondition": 33,
 }
 
 
