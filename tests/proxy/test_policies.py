@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -11,6 +12,7 @@ from berth.api import names
 from berth.kube.objects import Meta, Object
 from berth.link.v1 import link_pb2 as wire
 from berth.settings.documents import read_documents
+from berthctl.bench.workloads import TARGETS, synthetic
 from berthctl.inspection.explain import Explanation, describe
 from proxy.core.policies import SCORE_SECONDS
 from tests.proxy.test_admiralty import Clusters
@@ -363,6 +365,18 @@ def test_status_is_written_on_change_alone_and_seldom_for_scores(world):
         world.fleet.by_key["c"].capacity.free["cpu"] = 5000 + 900 * second
         world.run(1)
     assert world.writes == 3
+
+
+@pytest.mark.parametrize(("name", "first"), [("spread", 5), ("weights", 7), ("affinity", 10)])
+def test_policies_of_the_bench(world, name, first):
+    load = replace(synthetic(6, 10, 1, "plain"), policy=name)
+    world.add(TARGETS[0], score=1).target.capacity = wire.Capacity(free={"cpu": 2})
+    world.add(TARGETS[1]).target.capacity = wire.Capacity(free={"cpu": 1})
+    (policy,) = load.policies()
+    world.apply(policy["spec"], policy["metadata"]["name"])
+    world.create(10, load.manifest(load.pods[0], names.PROXY_SCHEDULER)["metadata"]["annotations"])
+    world.run()
+    assert (len(world.placed), world.counts()[TARGETS[0]]) == (10, first)
 
 
 def test_explain_shows_each_plugins_verdict(world):
