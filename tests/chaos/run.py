@@ -21,7 +21,7 @@ class Churn:
     """Users who create and delete pods, and target owners who delete delegates."""
 
     def __init__(self, source, targets, witness, choose):
-        self.sabotaged = set()
+        self.created, self.sabotaged = 0, set()
         self._source, self._targets, self._witness, self._choose = source, targets, witness, choose
         self._numbers = itertools.count()
 
@@ -35,7 +35,9 @@ class Churn:
         cpu = choose.choice(("50m", "100m", "200m"))
         manifest = pod_json(name, cpu, annotations, restartPolicy="Never")
         manifest["metadata"]["namespace"] = self._source.namespace
-        return self._source.request("POST", "pods", manifest).ok
+        made = self._source.request("POST", "pods", manifest).ok
+        self.created += made
+        return made
 
     def disturb(self, count):
         choose = self._choose
@@ -120,7 +122,8 @@ def main(pods: int = 5000, faults: int = 125, rounds: int = 5, seed: int | None 
         daemons = [name for name in box.folder.names() if name.startswith(("proxy", "candidate"))]
         logs = [box.folder.log(name).read_text(errors="replace") for name in daemons]
         worst["tracebacks in the daemons' logs"] = sum(log.count("Traceback") for log in logs)
-        print(f"\n{len(witness.runs)} pods ran, with {witness.events} changes seen", *witness.gaps)
+        seen = f"{len(witness.runs)} got a delegate, and {witness.events} changes were seen"
+        print(f"\n{churn.created} pods were created, {seen}", *witness.gaps)
     print("Faults:", ", ".join(f"{count} {kind}" for kind, count in sorted(trouble.done.items())))
     for name, count in worst.items():
         print(f"{count:6} {name}")
