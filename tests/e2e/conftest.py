@@ -1,10 +1,12 @@
 import os
 import shutil
+import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from tests.e2e.support import DIALED, REAL_NODE, busybox
+from tests.e2e.support import DIALED, REAL_NODE, busybox, running_kubectl
 from tests.support.sandbox import berthctl, condition, eventually, own_sandbox, target_path
 
 
@@ -53,3 +55,18 @@ def shells(box):
 @pytest.fixture(params=["target-1", DIALED])
 def shell(request, shells):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def idle_logs(box):
+    """Open while the other tests run, to save waiting."""
+    pods = {f"idle-{target}": target for target in ("target-1", DIALED)}
+    for name, target in pods.items():
+        box.source.create(busybox(name, "echo early; exec sleep 999", target))
+    with ExitStack() as stack:
+        followers = {}
+        for name in pods:
+            box.in_phase(name, "Running", 60)
+            followers[name] = stack.enter_context(running_kubectl(box, "logs", "-f", name))
+            assert followers[name].stdout.readline() == b"early\n"
+        yield time.monotonic(), followers

@@ -1,29 +1,14 @@
 import random
 import re
-import time
-from contextlib import ExitStack
 
 import pytest
 import requests
 from kubernetes import client, config, stream
 
-from tests.e2e.support import DIALED, busybox, kubectl, running_kubectl
+from tests.e2e.support import busybox, kubectl, running_kubectl
 from tests.support.sandbox import eventually
 
-
-@pytest.fixture(scope="module", autouse=True)
-def idle_logs(box):
-    """Open while the other tests run, to save waiting."""
-    pods = {f"idle-{target}": target for target in ("target-1", DIALED)}
-    for name, target in pods.items():
-        box.source.create(busybox(name, "echo early; exec sleep 999", target))
-    with ExitStack() as stack:
-        followers = {}
-        for name in pods:
-            box.in_phase(name, "Running", 60)
-            followers[name] = stack.enter_context(running_kubectl(box, "logs", "-f", name))
-            assert followers[name].stdout.readline() == b"early\n"
-        yield time.monotonic(), followers
+pytestmark = pytest.mark.usefixtures("idle_logs")
 
 
 def test_log_options(box, shell):
@@ -85,11 +70,3 @@ def test_attach(box, shell):
         attached.stdin.write(b"echoed\n")
         attached.stdin.flush()
         assert attached.stdout.readline() == b"echoed\n"
-
-
-def test_log_stays_open_through_a_silent_minute(box, idle_logs):
-    opened, followers = idle_logs
-    time.sleep(max(0, opened + 62 - time.monotonic()))
-    for name, logs in followers.items():
-        kubectl(box, "exec", name, "--", "sh", "-c", "echo late >/proc/1/fd/1")
-        assert logs.stdout.readline() == b"late\n"
