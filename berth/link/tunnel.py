@@ -27,6 +27,8 @@ OPEN_SECONDS = ANSWER_SECONDS + 5
 
 # Behind one Service, each dial reaches some replica.
 _REPLICA_TRIES = 24
+# The second is what gRPC says in place of a refusal that came before the first frame had left.
+_UNHEARD = (transport.STANDBY, "INTERNAL: Internal error from Core")
 _OPTIONS = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 2**20)]
 
 _BYTES_PER_SECOND_WHILE_PLACING = 2**20
@@ -123,7 +125,7 @@ async def dial(
                         await write(pipe, first)
                         answer = await receive(pipe)
                     except TunnelError as error:
-                        if tries_left and transport.STANDBY in str(error):
+                        if tries_left and any(sign in str(error) for sign in _UNHEARD):
                             continue
                         raise
                     deadline.reschedule(None)

@@ -51,11 +51,12 @@ def test_standby_takes_over(box, side, signal):
     box.start(name)
 
     # Tunnels find both leaders. A simulated node has no address, so that is as far as they get.
-    def reached():
-        return "target target-1: no preferred" in box.source.request("GET", "pods/before/log").text
+    def answer():
+        return box.source.request("GET", "pods/before/log").text
 
-    eventually(reached)
-    assert all(reached() for _ in range(8))
+    reached = "target target-1: no preferred addresses"
+    eventually(lambda: reached in answer())
+    assert not [text for _ in range(60) if reached not in (text := answer())]
 
 
 def test_candidate_that_wakes_with_a_commit_in_its_buffer_creates_nothing(box):
