@@ -112,6 +112,10 @@ def bench(
         Literal["spread", "weights", "affinity"] | None,
         typer.Option(help="Give every pod a PlacementPolicy of this kind."),
     ] = None,
+    gang: Annotated[
+        int | None,
+        typer.Option(min=1, max=2048, help="In place of --pods: one gang of this many."),
+    ] = None,
     trace: Annotated[
         Path | None, typer.Option(help="Take nodes and pods from the CSV files in this folder.")
     ] = None,
@@ -133,12 +137,15 @@ def bench(
     from berthctl.bench.trace import read_trace
 
     with plain_errors():
+        if gang and (trace or workload == "dra"):
+            raise UserError("--gang goes with neither --trace nor --workload dra")
+        pods = gang or pods
         load = read_trace(trace) if trace else workloads.synthetic(nodes, pods, seed, workload)
     if shuffle is not None:
         Random(shuffle).shuffle(load.pods)
     if config:
         load = replace(load, candidate_config=config.read_bytes())
-    load = replace(load, policy=policy)
+    load = replace(load, policy=policy, gang=bool(gang))
     results = terminal.run(contest.run(load, only, terminal.progress_printer()))
     (report.print_json if as_json else report.print_tables)(load, results)
     if any(result.audit.faults for result in results):

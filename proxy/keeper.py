@@ -40,7 +40,7 @@ class _Kept:
     resource: Object | None
     changed: asyncio.Event = field(default_factory=asyncio.Event)
     next_heartbeat: float = 0.0
-    dialing: tuple[str, str] | None = None
+    dialing: tuple[str, str, bool] | None = None
     dialer: asyncio.Task[None] | None = None
 
 
@@ -180,8 +180,8 @@ class Keeper:
 
     async def _redial_if_edited(self, kept: _Kept) -> None:
         spec = kept.target.spec
-        if spec and kept.dialing != (spec.endpoint, spec.credentials_secret):
-            kept.dialing = (spec.endpoint, spec.credentials_secret)
+        if spec and kept.dialing != (spec.endpoint, spec.credentials_secret, spec.is_self):
+            kept.dialing = (spec.endpoint, spec.credentials_secret, spec.is_self)
             if kept.dialer:
                 cancel_until_done([kept.dialer])
                 await asyncio.wait([kept.dialer])

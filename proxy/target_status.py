@@ -15,6 +15,8 @@ def status_of(target: Target, logs_and_exec: Json, old: Json, now: str) -> Json:
         reason = "InvalidSpec"
     elif not target.link:
         reason = "NoLink"
+    elif target.self_problem:
+        reason = "NotSelf"
     elif target.node_problem:
         reason = "NoVirtualNode"
     ready = {

@@ -57,6 +57,12 @@ class TargetSpec(Model):
     dials_in: bool = Field(
         False, description="The candidate opens the connection, as it must from behind NAT."
     )
+    is_self: bool = Field(
+        False,
+        alias="self",
+        description="The candidate runs in this same cluster. Pods are bound straight to its real "
+        "nodes, with no delegate. Only for a ClusterTarget.",
+    )
     credentials_secret: str = Field(
         description="The Secret with ca.crt, tls.crt and tls.key: in a Target's own namespace, "
         "or for a ClusterTarget in the proxy's. With dialsIn it has the ca.crt that signs the "

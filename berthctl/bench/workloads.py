@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from berth.api.names import API_VERSION, POLICY
+from berth.api.names import API_VERSION, GANG, GANG_SIZE, POLICY
 from berth.kube.objects import PREFERRED, REQUIRED, Json
 from berthctl.sandbox.nodes import node_manifest
 
@@ -64,6 +64,8 @@ class Workload:
     # The PlacementPolicy that every pod names. It means nothing to kube-scheduler.
     policy: PolicyName | None = None
     candidate_config: bytes = b""
+    # All pods of the burst are one gang. It means nothing to kube-scheduler.
+    gang: bool = False
 
     def largest_pods(self) -> list[BenchPod]:
         most = max((pod.size.gpus for pod in self.pods), default=0)
@@ -116,6 +118,9 @@ class Workload:
         metadata = {"name": pod.name, "namespace": "default", "labels": labels}
         if self.policy:
             metadata["annotations"] = {POLICY: self.policy}
+        if self.gang and pod.app:
+            marks = {GANG: "bench", GANG_SIZE: str(len(self.pods))}
+            metadata["annotations"] = marks | ({POLICY: self.policy} if self.policy else {})
         return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
     def _quantities(self, size: Size) -> dict[str, str]:

@@ -25,6 +25,7 @@ _OTHER_SIDE = "run berthctl doctor in the other cluster"
 # By what a condition's reason and message say. The first that matches counts.
 _FIXES = {
     r"^InvalidSpec": "correct that field: kubectl edit {object}",
+    r"^NotSelf": "point it at this cluster's own candidate, or unset self: kubectl edit {object}",
     r"^NoVirtualNode": "remove what stands in the way of the Node {node}",
     r"Secret \S+.*forbidden": f"let the daemon's service account get that Secret, or {_RELINK}",
     r"Secret |certificate has expired": f"mend the Secret, or {_RELINK}",

@@ -78,9 +78,9 @@ def is_berths(pod: SourcePod) -> bool:
 
 def target_of(pod: SourcePod) -> str:
     """The key of the target that has the pod, or is about to."""
-    if pod.choice:
+    if pod.choice and pod.choice.target:
         return pod.choice.target
-    return key_of_node(pod.view.spec.node_name) or ""
+    return key_of_node(pod.view.spec.node_name) or pod.placed_in
 
 
 async def leader_of(cluster: Cluster, chart: str, home: str) -> str:

@@ -162,13 +162,16 @@ async def _plan(link: Link, wish: Wish) -> None:
         source_spec["namespaces"] = list(dict.fromkeys(wanted))
     found = {names.FOUND_ENDPOINT: link.endpoint if link.found_by else ""}
     note = {"metadata": {"annotations": found}}
+    own = {"self": True} if link.mark.source_uid == link.mark.target_uid else {}
+    # An older link of a cluster to itself, or a namespace's, places delegates.
+    own = {} if target.found or target.namespace else own
     if link.dials_in:
         # In this order the first dial is expected.
-        link.writes.append((target, {"spec": target_spec}, link.mark))
+        link.writes.append((target, {"spec": target_spec | own}, link.mark))
         link.writes.append((source, {"spec": source_spec | {"dial": dial}} | note, link.mark))
     else:
         link.writes.append((source, {"spec": source_spec}, link.mark))
-        link.writes.append((target, {"spec": dial} | note, link.mark))
+        link.writes.append((target, {"spec": dial | own} | note, link.mark))
 
 
 def _check_default(link: Link, namespace: str) -> None:

@@ -23,6 +23,7 @@ from berth.kube.objects import Pod, decode_pod
 from candidate.core import limits
 from candidate.core.limits import Allowance, Lanes
 from candidate.core.manifest import (
+    Brings,
     Identity,
     Offered,
     delegate_manifest,
@@ -34,6 +35,7 @@ _REFUSED_SECONDS = 0.5
 _CACHE_BYTES = 4 * 2**20
 _REFUSAL_BYTES = 16384
 _NAMED_POD = re.compile(r'^(?:pods|Pod) "[^"]*" is ')
+_ASKED = "the pod or its Source asks for that"
 _TOO_MUCH = Refusal("too many of the source's offers await their dry run", Retry.TEMPLATE_LATER)
 
 
@@ -46,6 +48,8 @@ class TemplateKey(NamedTuple):
     content: bytes
     # The kinds that may be copied for it.
     followed: tuple[Followed, ...] = ()
+    # The pod is in this cluster, so admission has had its say.
+    direct: bool = False
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -99,6 +103,11 @@ class Admission:
             return done(verdict)
         if len(key.content) > limits.MAX_TEMPLATE_BYTES:
             return done(Refusal("the pod is larger than the limit of 1 MiB"))
+        if key.direct:
+            verdict = _as_it_is(key, profile)
+            if isinstance(verdict, Admitted):
+                self._verdicts[key] = verdict
+            return done(verdict)
         if not self._callers.take(key.source, done):
             return done(_TOO_MUCH)
         if key in self._waiting:
@@ -143,7 +152,7 @@ class Admission:
                 self._conclude(key, replace(refusal, reason=reason))
 
         if key.handover_to:
-            dry_run("", "the pod or its Source asks for that")
+            dry_run("", _ASKED)
         else:
             present = self._nodes.present
             dry_run(self._nodes.name_of(int(present.argmax())) if present.any() else "none", "")
@@ -186,6 +195,17 @@ def _admitted(
         Handover(queue) if queue else handover,
         bool(queue),
     )
+
+
+def _as_it_is(key: TemplateKey, profile: Profile) -> Verdict:
+    try:
+        pod = decode_pod(key.content)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        return Refusal(f"the offer is not a pod: {error}")
+    meta = msgspec.structs.replace(pod.metadata, namespace=key.namespace)
+    spec = msgspec.structs.replace(pod.spec, scheduler_name=DEFAULT_SCHEDULER, node_name="")
+    nothing = Offered({}, {}, {}, Brings(), frozenset())
+    return _admitted(key, nothing, profile, Pod(meta, spec), _ASKED if key.handover_to else "")
 
 
 def _read(key: TemplateKey) -> Offered | Refusal:

@@ -28,6 +28,8 @@ class Terms(NamedTuple):
     standing: int = wire.STANDING_UNSPECIFIED
     # A gang may pass its source's share of undecided reservations, and is never handed over.
     gang: bool = False
+    # The proxy binds the pod, so it is never handed over.
+    direct: bool = False
     # No earmark binds it.
     privileged: bool = False
 
@@ -88,7 +90,7 @@ class Fitter:
         else:
             trial = Trial(filtered.hopeful(present), self._tester(admitted))
             verdict = profile.post_filter(template, _no_node(filtered, present), trial)
-            if terms.gang and not isinstance(verdict, Refusal):
+            if (terms.gang or terms.direct) and not isinstance(verdict, Refusal):
                 verdict = _no_node(filtered, present)
             if isinstance(verdict, Refusal):
                 if admitted.queues and admitted.handover:
@@ -98,8 +100,9 @@ class Fitter:
                 else:
                     return NoPlace(verdict, filtered.wakes_on(present))
             outlook = Outlook(None, verdict)
-        if outlook.handover and terms.gang:
-            reason = f"it needs a handover, which reserves nothing, as {outlook.handover.reason}"
+        if outlook.handover and (terms.gang or terms.direct):
+            lack = "reserves nothing" if terms.gang else "a `self` target cannot do"
+            reason = f"it needs a handover, which {lack}, as {outlook.handover.reason}"
             # Nothing tells of a change in admission.
             retry = Retry.TEMPLATE_LATER if admitted.handover else Retry.ON_ROOM
             return NoPlace(Refusal(reason, retry), frozenset(Change))

@@ -1,14 +1,13 @@
 """Finds nodes for all members of a gang, or for none."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from berth.framework.listers import Change
 from berth.framework.verdicts import Refusal
 from candidate.core.admission import Admitted
-from candidate.core.delegate import Delegate
 from candidate.core.earmarks import Earmark
 from candidate.core.fitting import Fitter, NoPlace, Terms
 from candidate.core.holdings import Holdings
@@ -52,16 +51,18 @@ class GangFitter:
         return {reserved.cycle.place for reserved in held}
 
     def earmark(
-        self, members: Sequence[Member], overtakers: Sequence[Delegate], quota_scope: str
+        self, members: Sequence[Member], overtakers: Mapping[str, Hashable], quota_scope: str
     ) -> Earmark | None:
-        """None unless the gang would fit but for these delegates. Changes nothing."""
+        """None unless the gang would fit but for the overtakers. Changes nothing.
+
+        They are given by UID, each with what holds its part of the quota.
+        """
         terms = Terms(gang=True, privileged=True)
         priority = min(member.admitted.occupant.priority for member in members)
-        uids = [delegate.meta.uid for delegate in overtakers if delegate.meta]
-        with self._snapshot.unannounced(), self._snapshot.without_pods(uids):
+        with self._snapshot.unannounced(), self._snapshot.without_pods(overtakers):
             if nodes := self.nodes_for(members, terms):
                 return Earmark(nodes, priority)
-            with self._holdings.without(overtakers):
+            with self._holdings.without(overtakers.values()):
                 nodes = self.nodes_for(members, terms)
         return Earmark(nodes, priority, quota_scope) if nodes else None
 

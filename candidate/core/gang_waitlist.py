@@ -4,7 +4,7 @@ A gang starves if it would fit but for pods of its source that came after it. Th
 it would get are earmarked. So one that can never fit, or that waits for older pods, blocks nobody.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -126,13 +126,17 @@ class GangWaitlist:
                 self._earmark_if_starving(gang)
 
     def _earmark_if_starving(self, gang: _Waiting) -> None:
-        overtakers = [
-            delegate
+        since = gang.since + _HEAD_START
+        overtakers: dict[str, Hashable] = {
+            delegate.meta.uid: delegate
             for link in self._ledger.links()
             if link.source == gang.source
             for delegate in self._ledger.of(link)
-            if delegate.known_since > gang.since + _HEAD_START
-        ]
+            if delegate.meta and delegate.known_since > since
+        }
+        for uid, bound in self._ledger.direct.bound.items():
+            if bound.source == gang.source and bound.at > since:
+                overtakers[uid] = None
         grant = self._grants.find(gang.source, gang.members[0].identity.namespace)
         if not (overtakers and grant):
             return

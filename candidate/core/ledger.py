@@ -20,6 +20,7 @@ from candidate.core.admission import Admission, api_refusal
 from candidate.core.anchor import Anchor
 from candidate.core.copies.intake import Copies
 from candidate.core.delegate import Delegate, absence, forgotten
+from candidate.core.direct_binds import DirectBinds
 from candidate.core.holdings import Holding, Holdings
 from candidate.core.limits import MAX_INQUIRIES, Allowance, Lanes
 from candidate.core.manifest import Identity, LinkId, delegate_manifest, identify, pin
@@ -50,6 +51,7 @@ class Ledger:
         copies: Copies,
     ) -> None:
         self.observer = Observer()
+        self.direct = DirectBinds(clock)
         self._clock = clock
         self._lanes = lanes
         self._holdings = holdings
@@ -173,6 +175,8 @@ class Ledger:
             self._watched[pod.metadata.uid] = delegate
             assumed, delegate.assumed = delegate.assumed, None
         self._snapshot.set_pod(pod, assumed)
+        if self.direct.holds:
+            self.direct.pod_changed(pod)
         if delegate and delegate.estimate:
             judged = find_condition(pod.status.conditions, "PodScheduled")
             if judged or pod.spec.node_name or pod.metadata.deletion_timestamp:
@@ -180,6 +184,7 @@ class Ledger:
 
     def pod_removed(self, uid: str, last: Pod | None) -> None:
         self._snapshot.remove_pod(uid)
+        self.direct.pod_removed(uid)
         if delegate := self._watched.pop(uid, None):
             if last:
                 delegate.observe(last, from_watch=True)

@@ -104,7 +104,7 @@ class Reservations:
             session,
             Identity(session.link, uid, offer.attempt.number, namespace, offer.pod_name),
             offer.template_id,
-            Terms(offer.scale_up, offer.standing),
+            Terms(offer.scale_up and not offer.direct, offer.standing, direct=offer.direct),
             tuple(offer.avoid_nodes),
             pre_bind_wait(pod_wait, grant.pre_bind_wait if grant else None, default_wait),
             self._clock.now(),
@@ -126,6 +126,7 @@ class Reservations:
                 scheduler,
                 offer.template,
                 grant.follow.kinds,
+                offer.direct,
             )
             self._admission.check(
                 key, entry.identity, profile, anchor_uid, partial(self._reserve, entry)
@@ -146,7 +147,7 @@ class Reservations:
 
     def use(
         self, session: Session, attempt: wire.Attempt
-    ) -> Reserved | tuple[Identity, Refusal] | None:
+    ) -> Reserved | tuple[OpenOffer, Refusal] | None:
         """Hands the reservation to the caller if it still stands. None if there never was one."""
         entry = self._find(session, attempt)
         if not entry or not entry.answered:
@@ -162,7 +163,7 @@ class Reservations:
         elif not (refusal := self._fitter.confirm(reserved)):
             entry.reserved = None
         self._end(entry)
-        return (identity, refusal) if refusal else reserved
+        return (entry, refusal) if refusal else reserved
 
     def _reserve(self, entry: OpenOffer, verdict: Verdict) -> None:
         if entry.answered:

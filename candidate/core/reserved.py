@@ -33,7 +33,7 @@ class Handovers:
 
 @dataclass(slots=True, eq=False)
 class Reserved:
-    """Its holder ends it with `give_up`, or with a create."""
+    """Its holder ends it with `give_up` or `fulfil`, or with a create."""
 
     snapshot: Snapshot
     handovers: Handovers
@@ -64,6 +64,13 @@ class Reserved:
         if self.charge:
             self.snapshot.discharge(self.charge)
             self.charge = None
+
+    def fulfil(self) -> None:
+        """The pod itself is on the node now."""
+        self.admitted.profile.post_bind(self.cycle)
+        if self.charge:
+            self.snapshot.discharge(self.charge)
+        self.holdings.set(self, None)
 
     def give_up(self) -> None:
         self.free_node()

@@ -18,6 +18,7 @@ from berth.kube.events import EventRecorder
 from berth.link.v1 import link_pb2 as wire
 from berth.link.version import PROTOCOL_VERSION
 from berth.settings.waits import Wait
+from candidate.core import direct_binds
 from candidate.core.absentees import Absentees
 from candidate.core.access import Access
 from candidate.core.admission import Admission
@@ -154,6 +155,7 @@ class CandidateScheduler:
             session=str(name),
             follows=True,
             gangs=True,
+            same_cluster=hello.cluster_uid == self._cluster_uid,
             tunnels=True,
         )
         send(wire.CandidateMessage(welcome=welcome))
@@ -180,10 +182,12 @@ class CandidateScheduler:
             case "offer" | "inquiry" as kind if oversized(getattr(message, kind)):
                 self._end(session, "RESOURCE_EXHAUSTED", f"a name in an {kind} is too long")
             case "offer":
-                obstacle = self._obstacle(session.link.source)
+                obstacle = self._obstacle(session.link, message.offer)
                 self._reservations.offer(session, message.offer, self.anchor.uid, obstacle)
             case "release":
                 self._reservations.release(session, message.release)
+                if self.ledger.direct.holds:
+                    self.ledger.direct.release(session, message.release)
             case "commit":
                 self._commit(session, message.commit)
             case "inquiry":
@@ -201,7 +205,7 @@ class CandidateScheduler:
             case "gang_offer" if oversized(message.gang_offer.offer):
                 self._end(session, "RESOURCE_EXHAUSTED", "a name in an offer is too long")
             case "gang_offer":
-                obstacle = self._obstacle(session.link.source)
+                obstacle = self._obstacle(session.link, message.gang_offer.offer)
                 self._gangs.offer(session, message.gang_offer, self.anchor.uid, obstacle)
             case "forget_gang":
                 self._gangs.forget(session, message.forget_gang)
@@ -229,14 +233,22 @@ class CandidateScheduler:
     def _commit(self, session: Session, attempt: wire.Attempt) -> None:
         outcome = self._reservations.use(session, attempt)
         if isinstance(outcome, Reserved):
+            if outcome.admitted.key.direct:
+                return self.ledger.direct.clear(session, outcome)
             self.ledger.create(outcome, self.anchor.uid)
         elif outcome:
-            session.send(absence(*outcome))
+            entry, refusal = outcome
+            if entry.terms.direct:
+                return direct_binds.refuse(session, entry.identity, refusal)
+            session.send(absence(entry.identity, refusal))
 
-    def _obstacle(self, source: str) -> str:
+    def _obstacle(self, link: LinkId, offer: wire.Offer) -> str:
+        if offer.direct:
+            at_home = link.route.startswith(f"{self._cluster_uid}/")
+            return "" if at_home else "a direct offer must come from this cluster"
         if not self.anchor.uid:
             return "the Anchor that owns delegates is missing or being deleted"
-        return "the API server is behind" if self._lanes.behind(source) else ""
+        return "the API server is behind" if self._lanes.behind(link.source) else ""
 
     def _end(self, session: Session, code: EndCode, reason: str) -> None:
         self.close(session)

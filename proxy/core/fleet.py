@@ -48,6 +48,8 @@ class Link:
 
     welcome: wire.Welcome
     send: Callable[[wire.ProxyMessage], None]
+    # The Target was `self` when it opened. Fixed, so that an offer and its commit mean the same.
+    direct: bool = False
     unanswered: int = 0
     releases: int = 0
 
@@ -82,7 +84,22 @@ class Target:
     @property
     def problem(self) -> str:
         """Why it takes no new pods, if it does not."""
-        return self.spec_problem or ("" if self.link else self.link_problem) or self.node_problem
+        if self.spec_problem or not self.link:
+            return self.spec_problem or self.link_problem or self.node_problem
+        if self.link.direct != self.is_self:
+            return CONNECTING
+        return self.self_problem or self.node_problem
+
+    @property
+    def self_problem(self) -> str:
+        if self.link and self.link.direct and not self.link.welcome.same_cluster:
+            return "spec.self: its candidate runs in another cluster, or is too old"
+        return ""
+
+    @property
+    def is_self(self) -> bool:
+        # A namespace's owner could bring a candidate that names any node.
+        return bool(self.spec and self.spec.is_self and not self.namespace)
 
     @property
     def cordoned(self) -> bool:
@@ -164,6 +181,8 @@ class Fleet:
         target.labels, target.deleted = meta.labels, meta.deletion_timestamp is not None
         try:
             target.spec, target.spec_problem = TargetSpec.model_validate(resource.spec), ""
+            if target.spec.is_self and meta.namespace:
+                target.spec_problem = "spec.self: only a ClusterTarget may bind pods to real nodes"
             title = f"{'Target' if meta.namespace else 'ClusterTarget'} {target.key}"
             target.filter_wait = wait_from(target.spec.filter_wait, title)
             target.taints = tuple(Taint(t.key, t.effect, t.value) for t in target.spec.taints)

@@ -24,7 +24,7 @@ from berth.link.v1 import link_pb2 as wire
 from berth.settings.waits import Wait, filter_wait
 from proxy.core.fleet import Fleet, Target
 from proxy.core.pods import SourcePod
-from proxy.core.translation import speaks_of_virtual_nodes, template_of
+from proxy.core.translation import direct_template_of, speaks_of_virtual_nodes, template_of
 from proxy.plugins import CONSTRAINT_PLUGINS, WISH_PLUGINS
 
 # Each poll costs a target a dry run, so with many groups each polls less often.
@@ -87,6 +87,7 @@ class Group:
     # What its parked pods were told, less the numbers.
     gist: str = ""
     retelling: bool = False
+    direct_content: bytes = b""
 
     def follow_policy(self, fleet: Fleet) -> str:
         """Returns the name of its present snapshot."""
@@ -110,6 +111,8 @@ class Group:
         for target in itertools.compress(fleet.targets, filtered.feasible.tolist()):
             if problem := target.problem:
                 survey.reasons[target] = problem
+            elif self.template.pod.spec.node_name and target.is_self:
+                survey.reasons[target] = "the pod is bound to a virtual node already"
             elif refusal := self.refusals.get(target):
                 survey.reasons[target] = refusal.reason
             else:
@@ -142,11 +145,15 @@ class Group:
             strict = self.standing.firm or target.key in self.standing.tried
             standing = wire.STANDING_STUCK_HERE_BEFORE if strict else wire.STANDING_STUCK_ELSEWHERE
         hold = self.wishes.pre_bind_wait
+        direct = bool(target.link and target.link.direct)
+        if direct and not self.direct_content:
+            self.direct_content = direct_template_of(self.template.pod)
         return wire.Offer(
             attempt=attempt,
             namespace=self.namespace,
             pod_name=name,
-            template=self.content,
+            template=self.direct_content if direct else self.content,
+            direct=direct,
             template_id=self.id,
             profile=self.profile.plugins.name,
             pre_bind_wait_seconds=hold.seconds if hold else 0,
@@ -183,7 +190,16 @@ class Groups:
             spec = pod.view.spec
             terms = (spec.node_selector, spec.affinity, spec.topology_spread_constraints)
             asks = (asks, msgspec.json.encode(terms))
-        key = (meta.namespace, scheduler, content, asks, standing, asks and workload_of(meta))
+        bound = bool(pod.view.spec.node_name)
+        key = (
+            meta.namespace,
+            scheduler,
+            content,
+            asks,
+            standing,
+            bound,
+            asks and workload_of(meta),
+        )
         group = self._by_key.get(key)
         if not group:
             profile = self._profiles[scheduler]

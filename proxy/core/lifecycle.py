@@ -14,6 +14,7 @@ from berth.kube.events import EventRecorder
 from berth.kube.objects import Meta, PodStatus
 from berth.link.v1 import link_pb2 as wire
 from proxy.core import handover, mirror, outages, writes
+from proxy.core.direct import DirectBinder
 from proxy.core.explanation import gist
 from proxy.core.fleet import Fleet, Link, Target, virtual_node_name
 from proxy.core.following.supply import Supply
@@ -49,6 +50,7 @@ class Lifecycle:
         self.gangs = Gangs(clock, fleet, offering, self._advance)
         self._clock = clock
         self._writer = Writer(clock, api, self._advance)
+        self._direct = DirectBinder(clock, offering, self.gangs, self._writer, self._advance)
         self._backlog = backlog
         self._fleet = fleet
         self._offering = offering
@@ -79,6 +81,10 @@ class Lifecycle:
         if tracked:
             self._advance(tracked)
         return tracked is not None
+
+    def cleared(self, target: Target, clearance: wire.Clearance) -> None:
+        if tracked := self.roster.pods.get(clearance.attempt.pod_uid):
+            self._direct.cleared(tracked, target, clearance)
 
     def won_by(self, target: Target, attempt: wire.Attempt) -> Meta | None:
         tracked = self.roster.pods.get(attempt.pod_uid)
@@ -134,6 +140,8 @@ class Lifecycle:
         if claim := tracked.recorded_claim():
             self._offering.withdraw(tracked.applicant)
             self.roster.set_claim(tracked, claim)
+        elif not tracked.claim and tracked.pod.placed:
+            return self._leave_to_kubelet(tracked)
         pod, delegate = tracked.pod, tracked.delegate
         living = tracked.claim if not (pod.deleting or pod.finished) else None
         self._fleet.census.set_claimed(pod.metadata, living.target if living else None)
@@ -150,6 +158,16 @@ class Lifecycle:
         if tracked.claim and not self._link(tracked):
             return self._take_unlinked(step, tracked, tracked.claim.target, idle)
         self._take(step, tracked, idle)
+
+    def _leave_to_kubelet(self, tracked: Tracked) -> None:
+        """The pod is on a real node. It only still counts, for spread and for its gang."""
+        pod = tracked.pod
+        living = not (pod.deleting or pod.finished)
+        self._fleet.census.set_claimed(pod.metadata, (living and pod.placed_in) or None)
+        self._offering.bound(tracked.applicant)
+        self.supply.remove(pod.metadata)
+        if pod.has_finalizer:
+            self._writer.write(tracked, writes.drop_finalizer(pod))
 
     def _follow(self, tracked: Tracked) -> None:
         link, delegate, pick = self._link(tracked), tracked.delegate, tracked.applicant.pick
@@ -231,6 +249,8 @@ class Lifecycle:
             applicant.standing = None
         self._offer(tracked)
         if applicant.pick and applicant.pick.approved:
+            if applicant.pick.link.direct:
+                return self._direct.step(tracked, applicant.pick)
             choice, request = writes.record(pod, applicant.pick, applicant.decision)
             self._writer.write(
                 tracked, request, partial(self._recorded, tracked, applicant.pick, choice)

@@ -463,7 +463,7 @@ class Offering:
             applicant.pick = None
             self._fleet.census.set_chosen(applicant.pod.metadata, None)
             group.profile.plugins.unreserve(pick.cycle)
-            if not pick.committed:
+            if pick.may_release(applicant.pod.metadata.version):
                 release(pick.target, pick.attempt)
         self.land(applicant)
 

@@ -74,6 +74,11 @@ class SourcePod:
         """
         return self.view.metadata.deletion_grace_period_seconds or None
 
+    @property
+    def placed_in(self) -> str:
+        """The name of its target. Empty unless Berth has placed it."""
+        return self.metadata.annotations.get(PLACED_ON, "").partition("/")[0]
+
     def path(self, subresource: str = "") -> str:
         return resource_path("pods", self.metadata.namespace, self.metadata.name, subresource)
 

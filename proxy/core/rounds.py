@@ -155,6 +155,15 @@ class Pick:
     approved: bool = False
     # From here the reservation is used up, and only the target's word ends the attempt.
     committed: bool = False
+    # The rest is for a direct bind: the node, once it is cleared, and until when.
+    node: str = ""
+    deadline: float = 0.0
+    # The pod's version for which a Binding may yet land.
+    binding_version: int = -1
+    bound: bool = False
+
+    def may_release(self, pod_version: int) -> bool:
+        return not self.committed or (self.link.direct and pod_version > self.binding_version)
 
 
 def release(target: Target, attempt: wire.Attempt) -> None:

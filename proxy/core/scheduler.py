@@ -62,7 +62,7 @@ class ProxyScheduler:
         return self.offering.in_flight
 
     def link_opened(self, target: Target, link: Link, inventory: list[wire.Report]) -> None:
-        target.link, target.lost_since = link, None
+        target.link, target.lost_since, link.direct = link, None, target.is_self
         for report in self.pods.link_opened(target, inventory):
             self._strays.check(target, report)
         if link.welcome.follows:
@@ -88,6 +88,8 @@ class ProxyScheduler:
                 self.offering.answered(target, message.answer)
             case "room":
                 self.offering.room(target, message.room)
+            case "clearance":
+                self.pods.cleared(target, message.clearance)
             case "gang_answer":
                 self.pods.gangs.answered(target, message.gang_answer)
             case "gang_room":

@@ -31,6 +31,17 @@ def lift(pod: SourcePod) -> tuple[list[Toleration], tuple[tuple[int, int | None]
     return tolerations, tuple(lifted.items())
 
 
+def restored(pod: SourcePod) -> list[Toleration]:
+    """The API lets none be removed, so one that was added is left with no time at all."""
+    lifted = dict(pod.choice.lifted if pod.choice else ())
+    return [
+        replace(toleration, toleration_seconds=lifted[index] or 0)
+        if index in lifted
+        else toleration
+        for index, toleration in enumerate(pod.view.spec.tolerations)
+    ]
+
+
 def original(pod: SourcePod) -> list[Toleration]:
     lifted = dict(pod.choice.lifted if pod.choice else ())
     return [

@@ -13,7 +13,7 @@ from berth.api import admiralty
 from berth.api.names import GROUP, SOURCE_NAME, VIRTUAL_NODE
 from berth.api.parts import parts_of
 from berth.api.wishes import Wishes, read_wishes
-from berth.kube.objects import PREFERRED, REQUIRED, Json
+from berth.kube.objects import PREFERRED, REQUIRED, Json, Meta, Pod
 from proxy.core import tolerations
 from proxy.core.pods import SourcePod
 
@@ -60,6 +60,12 @@ def template_of(pod: SourcePod, brings: Json | None = None) -> bytes:
     }
     template = {"metadata": metadata, "spec": spec}
     return msgspec.json.encode(template | {"brings": brings} if brings else template)
+
+
+def direct_template_of(pod: Pod) -> bytes:
+    """For a pod that would run where it is, and so as admission left it."""
+    marks = _without_source_marks(pod.metadata.annotations)
+    return msgspec.json.encode(Pod(Meta(labels=pod.metadata.labels, annotations=marks), pod.spec))
 
 
 def parts_for_delegate(pod: SourcePod) -> Json:

@@ -37,19 +37,36 @@ def record(pod: SourcePod, pick: Pick, decision: Decision | None) -> tuple[Choic
     return choice, patch(pod.path(), body, STRATEGIC_PATCH)
 
 
-def binding(pod: SourcePod, virtual_node: str, placed_on: str) -> Json:
+def make_ordinary(pod: SourcePod) -> Request | None:
+    """Undoes step 5 of an attempt that came to nothing. None if there is nothing to undo."""
+    choice = pod.choice
+    if not pod.has_finalizer and not (choice and (choice.target or choice.lifted)):
+        return None
+    void = Choice(pod.metadata.uid, attempt=choice.attempt if choice else 0)
+    metadata = _without_finalizer(pod) | {"annotations": {CHOICE: _encode(void)}}
+    return patch(
+        pod.path(), {"metadata": metadata, "spec": {"tolerations": tolerations.restored(pod)}}
+    )
+
+
+def direct_binding(pod: SourcePod, pick: Pick, placed_on: str, decision: Decision | None) -> Json:
+    """With the marks that step 5 would have written, less the choice."""
+    manifest = binding(pod, pick.node, placed_on)
+    marks = _decision_mark(pod, decision) | pick.cycle.annotations
+    manifest["metadata"]["annotations"] |= {key: text for key, text in marks.items() if text}
+    return manifest
+
+
+def binding(pod: SourcePod, node: str, placed_on: str) -> Json:
     """Its annotations are copied onto the pod, which saves a write."""
     meta = pod.metadata
-    metadata = {
-        "name": meta.name,
-        "namespace": meta.namespace,
-        "annotations": {PLACED_ON: placed_on},
-    }
+    marks = {PLACED_ON: placed_on}
+    metadata = {"name": meta.name, "namespace": meta.namespace, "annotations": marks}
     return {
         "apiVersion": "v1",
         "kind": "Binding",
         "metadata": metadata | _this_version(pod),
-        "target": {"kind": "Node", "name": virtual_node},
+        "target": {"kind": "Node", "name": node},
     }
 
 

@@ -1,33 +1,12 @@
 """Two clusters that are each other's target."""
 
-import asyncio
-
 import pytest
 
 from berth.api import names
-from berth.kube.client import connect
-from berthctl.sandbox.daemons import Daemon
 from berthctl.sandbox.nodes import node_manifest
 from tests.support.builders import pod_json
-from tests.support.helm import helm
+from tests.support.daemons import add_daemon
 from tests.support.sandbox import berthctl, condition, eventually, own_sandbox
-
-
-def add_daemon(box, cluster, side):
-    daemon = Daemon(box.folder, f"{side}-back", side, cluster.name)
-    values = [f"--set=clusterName={cluster.name}", "--set=replicas=0"]
-    if side == "proxy":
-        values.append(f"--set=webhook.url=https://{daemon.address('webhook')}")
-    chart = f"berth-{side}"
-    helm("install", chart, chart, *values, cluster=cluster.name, kubeconfig=box.folder.kubeconfig)
-
-    async def record():
-        async with connect("test", box.folder.kubeconfig, cluster.name) as client:
-            await daemon.record(client, behind_services=False)
-
-    asyncio.run(record())
-    box.folder.start(daemon.name)
-    return daemon
 
 
 @pytest.mark.slow

@@ -10,6 +10,8 @@ from tests.simulation.target_scheduler import TargetScheduler
 from tests.support import builders
 
 _PODS = "/api/v1/namespaces/default/pods"
+# The name of the source when it is a `self` target too.
+HOME = "home"
 
 
 class Cluster:
@@ -45,6 +47,8 @@ class TargetCluster(Cluster):
             "filterWait": pick(("2s", "30s")),
             "failoverAfter": "never" if self.failover_after == math.inf else self.failover_after,
         }
+        if name == HOME:
+            self.target_spec["self"] = True
         # The status of its ClusterTarget, and when the outage that it speaks of really began.
         self.target_status, self.recorded_outage = {}, None
         self.source_spec = {"namespaces": ["*"], "preBindWait": pick(("1s", "30s", "30s"))}
@@ -53,10 +57,10 @@ class TargetCluster(Cluster):
         self.anchors = self._stores[kinds.ANCHOR.path()] = Store(timeline, f"{name}-anchor")
         self.anchors.create("owner", {"metadata": {"name": names.ANCHOR}})
         self.kubelets = Kubelets(world, self)
-        self.scheduler = TargetScheduler(world, self)
+        self.scheduler = None if name == HOME else TargetScheduler(world, self)
 
     def expect(self, request):
-        if request.method == "DELETE":
+        if request.method == "DELETE" and self.scheduler:
             self.scheduler.race(request.path.rpartition("/")[2])
 
     def has_room_for(self, sizes):
@@ -71,7 +75,7 @@ class TargetCluster(Cluster):
         """CPUs by node, as the API server has it."""
         free = dict(self.sizes)
         for pod in self.pods.views():
-            if pod.spec.node_name and not pod.status.finished:
+            if pod.spec.node_name in free and not pod.status.finished:
                 free[pod.spec.node_name] -= cpus(pod)
         return free
 

@@ -31,7 +31,7 @@ class Kubelets:
 
     def _observe(self, actor, old, new, last):
         pod, before = new.view, old and old.view
-        if not pod.spec.node_name or last:
+        if pod.spec.node_name not in self._cluster.sizes or last:
             return
         if not (before and before.spec.node_name):
             self._later(self._admit, pod)

@@ -2,6 +2,7 @@
 
 from berth.api import names
 from berth.kube.objects import find_condition
+from tests.simulation.clusters import HOME
 from tests.simulation.gangs import could_go, gang_of
 from tests.simulation.kubelets import cpus
 
@@ -39,6 +40,9 @@ def _of_pod(world, pod, target, delegate):
     awaits_node = delegate and not placed
     if meta.deletion_timestamp or (meta.finalizers and not awaits_node):
         yield "stuck finalizer", meta.name
+    elif pod.spec.node_name.startswith(f"{HOME}-"):
+        if delegate:
+            yield "orphan", f"{meta.name} is on a real node, and has a delegate in {target}"
     elif pod.status.finished:
         return
     elif placed:
@@ -51,6 +55,8 @@ def _of_pod(world, pod, target, delegate):
     else:
         for name, cluster in world.targets.items():
             allowed = meta.annotations.get(names.TARGETS, name) == name
+            if name == HOME and (pod.spec.node_name or names.HANDOVER in meta.annotations):
+                continue
             sizes = could_go(world, pod, name) if gang_of(pod) else [cpus(pod)]
             earmarked = world.candidates[name].leader.core._gangs.waitlist._earmarks
             if allowed and sizes and not earmarked and cluster.has_room_for(sizes):
@@ -72,10 +78,12 @@ def _of_candidate(cluster, core, pods):
         yield "leaked reservation", f"{cluster.name} has an open offer"
     if core._gangs._tries or (not pods and core._gangs.waitlist._gangs):
         yield "leaked reservation", f"{cluster.name} remembers a gang"
+    if core.ledger.direct.holds or core.ledger.direct.bound.keys() - pods.keys():
+        yield "leaked reservation", f"{cluster.name} remembers a direct bind"
     live = [pod for pod in cluster.pods.views() if not pod.status.finished]
     if len(core.holdings.held) != sum(names.SOURCE_UID in pod.metadata.labels for pod in live):
         yield "leaked reservation", f"{cluster.name} miscounts what the source holds"
-    unbound = sum(not pod.spec.node_name for pod in cluster.pods.views())
+    unbound = sum(not pod.spec.node_name for pod in cluster.pods.views() if cluster.scheduler)
     if sum(map(len, core.ledger._handovers._pending.values())) != unbound:
         yield "leaked reservation", f"{cluster.name} miscounts its handed-over pods"
     for known in core.ledger._delegates.values():

@@ -133,6 +133,8 @@ class Owners:
 
     def run_own_pod(self, cluster):
         """It takes room with no regard for reservations, and ends by itself."""
+        if cluster is self._world.source:
+            return
         if nodes := [node for node, free in cluster.free().items() if free > 0]:
             name, node = f"local-{next(self._numbers)}", self._timeline.random.choice(nodes)
             self._timeline.fault("target's own pod takes room", name)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from berth.api.names import SOURCE_UID
 from tests.simulation.calls import Berth
+from tests.simulation.clusters import HOME
 from tests.simulation.outages import TARGET_LOST
 from tests.simulation.timeline import ViolationError
 
@@ -73,6 +74,8 @@ class Promises:
         if not isinstance(actor, Berth):
             return
         before = old.view
+        if pod.spec.node_name.startswith(f"{HOME}-"):
+            return self._check_direct_bind(before, pod)
         if before.status.finished and pod.status.phase != before.status.phase:
             raise ViolationError("left a terminal phase", life.name)
         outages = self._world.outages
@@ -100,6 +103,19 @@ class Promises:
             if not (life.over or useless):
                 raise ViolationError("wrongly deleted", f"the delegate of {life.name}, by {actor}")
 
+    def _check_direct_bind(self, before, pod):
+        world, name = self._world, pod.metadata.name
+        if before.spec.node_name:
+            raise ViolationError("not ordinary", f"Berth wrote to {name} on a real node")
+        if pod.metadata.finalizers or any(not t.toleration_seconds for t in pod.spec.tolerations):
+            raise ViolationError("not ordinary", f"{name} has a finalizer or lifted tolerations")
+        # A candidate that restarts forgets its charges, and one that lags lets them run out.
+        candidate = world.candidates[HOME].leader
+        undisturbed = candidate.number == 1 and candidate.troubled_until < 0
+        if undisturbed and world.source.free()[pod.spec.node_name] < 0:
+            raise ViolationError("overcommitted", f"{pod.spec.node_name}, by {name}")
+        world.timeline.faults["(pod bound directly)"] += 1
+
     def _check_ending(self, life, pod):
         if pod.status.phase == "Succeeded":
             if life.outcome != "succeeded":
@@ -117,4 +133,4 @@ class Promises:
         return self._lives.get(self._uid_of(delegate))
 
     def _uid_of(self, delegate):
-        return delegate.metadata.labels.get(SOURCE_UID)
+        return delegate.metadata.labels.get(SOURCE_UID, delegate.metadata.uid)

@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 from berth.api import names
 from berth.kube.calls import Request
-from candidate.core import delegate, ledger
+from candidate.core import delegate, direct_binds, ledger
 from proxy.core import writes
 from proxy.core.gangs import gang, plans
 
@@ -48,6 +48,10 @@ def _unfenced(changed):
 
 
 SAFEGUARDS = {
+    "direct-hold": Safeguard(
+        lambda: patch.object(direct_binds, "HOLD_SECONDS", 0), "overcommitted"
+    ),
+    "direct-undo": Safeguard(_altering(writes, "make_ordinary", lambda _: None), "not ordinary"),
     "gang-barrier": Safeguard(
         lambda: patch.object(gang.Gang, "ready", lambda self, member, proceed: proceed(True)),
         "gang started in part",

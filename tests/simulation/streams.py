@@ -29,7 +29,7 @@ class Stream:
         candidate.streams.append(self)
         hello = wire.Hello(
             protocol_version=PROTOCOL_VERSION,
-            cluster_uid="source",
+            cluster_uid=proxy.seat.cluster.name,
             target=target.key,
             epoch=proxy.number,
         )

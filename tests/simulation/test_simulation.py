@@ -32,6 +32,7 @@ def test_promises_hold_under_faults():
     ends = [f"{side} {how}" for side in ("proxy", "candidate") for how in ("crashes", "pauses")]
     for kind in (*CALL_FAULTS, *ends, "partition", "pod deleted", "delegate deleted"):
         assert faults[kind] >= 10, kind
+    assert min(faults["(gang member started)"], faults["(pod bound directly)"]) >= 10
 
 
 def test_a_seed_gives_the_same_trace_in_another_process():

@@ -1,11 +1,11 @@
-"""One schedule: a source, two targets, a storm of faults, and the calm after it."""
+"""One schedule: a source, two targets (it may be one), a storm of faults, and the calm after."""
 
 import logging
 import traceback
 from collections import Counter
 from typing import NamedTuple
 
-from tests.simulation.clusters import Cluster, TargetCluster
+from tests.simulation.clusters import HOME, Cluster, TargetCluster
 from tests.simulation.daemons import CandidateTerm, ProxyTerm
 from tests.simulation.faults import Faults
 from tests.simulation.gangs import GangPromises
@@ -37,15 +37,18 @@ class World:
         self.promises = Promises(self)
         self.gangs = GangPromises(self)
         self.outages = Outages(self)
-        self.source = Cluster(timeline, "source")
+        self.source = TargetCluster(self, HOME) if HOME in targets else Cluster(timeline, "source")
         self.source.pods.observers.append(self.promises.source_changed)
         self.source.pods.observers.append(self.gangs.source_changed)
-        self.targets = {name: TargetCluster(self, name) for name in targets}
+        self.targets = {
+            name: self.source if name == HOME else TargetCluster(self, name) for name in targets
+        }
         self.proxy = Seat(self, "proxy", self.source, ProxyTerm)
         self.candidates = {}
         for name, cluster in self.targets.items():
             timeline.note(name, cluster.sizes, cluster.target_spec, cluster.source_spec)
-            cluster.pods.observers.append(self.promises.target_changed)
+            if name != HOME:
+                cluster.pods.observers.append(self.promises.target_changed)
             self.candidates[name] = Seat(self, f"candidate-{name}", cluster, CandidateTerm)
         if not scripted:
             self.users, self.owners = Users(self, gangs), Owners(self)
@@ -72,7 +75,9 @@ def simulate(seed, tracing=False):
     kind = violation = ""
     logging.disable(logging.WARNING)
     try:
-        World(timeline, gangs=seed % 4 == 2).run()
+        World(
+            timeline, ("east", HOME if seed % 16 in (0, 8, 14) else "west"), gangs=seed % 4 == 2
+        ).run()
     except ViolationError as error:
         kind, violation = error.kind, str(error)
     except Exception:

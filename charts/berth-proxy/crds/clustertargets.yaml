@@ -57,6 +57,9 @@ spec:
               dialsIn:
                 description: The candidate opens the connection, as it must from behind NAT.
                 type: boolean
+              self:
+                description: The candidate runs in this same cluster. Pods are bound straight to its real nodes, with no delegate. Only for a ClusterTarget.
+                type: boolean
               credentialsSecret:
                 description: "The Secret with ca.crt, tls.crt and tls.key: in a Target's own namespace, or for a ClusterTarget in the proxy's. With dialsIn it has the ca.crt that signs the candidate's certificate, and to renew that, ca.key."
                 minLength: 1

@@ -47,7 +47,7 @@ class Surroundings(NamedTuple):
 @dataclass(eq=False)
 class _Placing:
     target: Target
-    picks: dict[Tracked, Pick | None] = field(default_factory=dict)
+    picks: dict[Tracked, Pick | None]
     ready: dict[Tracked, Proceed] = field(default_factory=dict)
 
 
@@ -154,7 +154,7 @@ class Gang:
         )
         search.end(but=target)
         self._reason = None
-        self._placing = placing = _Placing(target)
+        self._placing = placing = _Placing(target, dict.fromkeys(search.plan.members))
         for (member, group), attempt, reservation in places:
             chosen = replace(decision.verdicts[0], node=clip(reservation.node))
             verdicts = (chosen, *decision.verdicts[1:])

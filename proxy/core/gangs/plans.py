@@ -65,7 +65,7 @@ def _in_doubt(member: Tracked) -> bool:
 def _home(member: Tracked) -> str:
     if member.claim:
         return member.claim.target
-    return member.applicant.pick.target.key if member.applicant.pick else ""
+    return member.applicant.pick.target.key if member.applicant.pick else member.pod.placed_in
 
 
 def _owner(member: Tracked) -> str:

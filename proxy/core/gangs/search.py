@@ -137,7 +137,11 @@ class Search:
 
     def _survey(self) -> Survey:
         """A target is open only if it is to every member."""
-        surveys = [group.survey(self._fleet) for group in dict.fromkeys(self.plan.members.values())]
+        groups = dict.fromkeys(self.plan.members.values())
+        for group in groups:
+            if group.wishes.policy:
+                group.follow_policy(self._fleet)
+        surveys = [group.survey(self._fleet) for group in groups]
         if refusal := next((each.refusal for each in surveys if each.refusal), None):
             return Survey([], {}, {}, refusal)
         home, whole = self.plan.home, surveys[0]._replace(open=[], reasons={}, vetoes={})
