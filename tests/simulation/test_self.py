@@ -104,3 +104,17 @@ def test_target_that_may_not_be_self(namespace, reason):
     world.create("pod")
     world.wait(3)
     assert f"east: spec.self: {reason}" in world.reason("pod")
+
+
+@pytest.mark.parametrize("target", ["home", "east"])
+def test_gang_follows_its_policy(target):
+    world = Calm(home=[4], east=[4])
+    gang(world, "a", [1, 1], more={names.POLICY: "fixed"})
+    world.wait(3)
+    assert world.reason("a-1").startswith("Gang a: PlacementPolicy fixed")
+    spec = {"placementType": "PickFixed", "clusterNames": [target]}
+    policies = world.proxy.leader.core.offering.policies
+    policies.update(Object(Meta("fixed", "default", "uid"), spec))
+    world.wait(3)
+    assert world.places() == [target] * 2
+    assert all(pod.metadata.annotations[names.POLICY_SNAPSHOT] for pod in world.source.pods.views())

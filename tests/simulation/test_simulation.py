@@ -14,6 +14,8 @@ from tests.simulation.world import simulate
 # Where each search begins. A change to the cores moves the seeds that catch a missing safeguard,
 # which only makes its search longer: `--without SAFEGUARD` lists new ones.
 FIRST_SEEDS = {
+    "direct-hold": 352,
+    "direct-undo": 16,
     "gang-barrier": 86,
     "gang-home": 42,
     "lease-fence": 67,
