@@ -119,4 +119,5 @@ async def open_channel(
 
 
 def describe(error: grpc.aio.AioRpcError) -> str:
-    return f"{error.code().name}: {(error.details() or '').rpartition('last error: ')[2]}"
+    code, cause = f"{error.code().name}: ", (error.details() or "").rpartition("last error: ")[2]
+    return code + cause.removeprefix(code)

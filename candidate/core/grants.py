@@ -82,11 +82,10 @@ class Grants:
         return self._problems.get(uid, "")
 
     def why_unknown(self, source: str) -> str | None:
-        """None if anything is granted to the source."""
-        if self._grants.get(source):
+        """None if it may connect. A mistake in its Source must not make its running pods lost."""
+        if self._grants.get(source) or any(self._by_uid[u][0] == source for u in self._problems):
             return None
-        problems = [text for uid, text in self._problems.items() if self._by_uid[uid][0] == source]
-        return "; ".join(problems) or f"the target has no Source or ClusterSource named {source!r}"
+        return f"the target has no Source or ClusterSource named {source!r}"
 
     def why_not(self, source: str, namespace: str) -> str:
         for uid, problem in self._problems.items():

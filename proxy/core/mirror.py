@@ -16,6 +16,7 @@ from berth.kube.objects import (
 from proxy.core.pods import SourcePod
 from proxy.core.steps import TARGET_LOST, Delegate
 
+_PRESET = "The pod was created with a virtual node as its nodeName. Create it without one."
 _DISRUPTION = "DisruptionTarget"
 _RESIZING = ("PodResizePending", "PodResizeInProgress")
 _STARTING = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady")
@@ -57,6 +58,8 @@ def ended(pod: SourcePod, delegate: Delegate | None, target: str, now: str) -> P
     status = mirrored(pod, delegate, target, now) if delegate and seen else pod.view.status
     if status.finished:
         return status
+    if not (pod.choice or seen or pod.deleting or status.admitted):
+        return replace(_failed(status, now), reason="NodeNamePreset", message=_PRESET)
     return _failed(status, now) if pod.deleting else _deleted(_failed(status, now), target, now)
 
 

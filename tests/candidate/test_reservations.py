@@ -231,7 +231,8 @@ def test_invalid_source_grants_nothing_and_says_why():
     grants = Grants("berth-system")
     grants.update(Object(Meta("east", "team", uid="1"), {"preBindWait": 0}))
     assert not grants.find("east", "team")
+    assert not grants.why_unknown("east")
     assert (
-        grants.why_unknown("east")
+        grants.why_not("east", "team")
         == "Source team/east: spec.preBindWait: '0' is not between 1ms and 24h"
     )

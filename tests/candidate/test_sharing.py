@@ -72,6 +72,12 @@ def test_mistake_in_a_source_does_not_fall_back_on_the_cluster_source(bench):
     assert "Source default/source: spec.quota: 'cpus' is not" in bench.offer().refusal.reason
 
 
+def test_mistake_in_the_only_source_keeps_its_link_and_takes_no_pod(bench):
+    grant(bench, quota={"pod": 100})
+    assert "ClusterSource source: spec.quota: 'pod' is not" in bench.offer().refusal.reason
+    assert not bench.ended
+
+
 def test_quota_as_people_write_it():
     quota = {" CPU": 2, "requests.memory": "1Ki", "requests.nvidia.com/gpu": "8"}
     assert SourceSpec(quota=quota).quota == {"cpu": 2000, "memory": 1024, "nvidia.com/gpu": 8}

@@ -160,3 +160,8 @@ def test_vanished_pod_has_no_running_container():
         137,
     )
     assert find_condition(status.conditions, "Ready")["status"] == "False"
+
+
+def test_pod_that_was_created_on_a_virtual_node_is_told_so():
+    status = mirror.ended(source_pod(nodeName="berth-t"), DELEGATES["absent"], "t", "now")
+    assert (status.phase, status.reason) == ("Failed", "NodeNamePreset")

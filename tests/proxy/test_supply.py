@@ -101,6 +101,8 @@ def test_older_candidate_gets_the_pod_alone():
         secret(type="kubernetes.io/service-account-token"),
         annotated(secret(), {names.FOLLOW: "false"}),
         annotated(secret(), {"berth.dev/Follow": "flase"}),
+        annotated(secret(), {"berth.dev/folow": "false"}),
+        secret() | {"metadata": secret()["metadata"] | {"labels": {names.FOLLOW: "false"}}},
     ],
 )
 def test_what_may_not_leave_is_sent_as_absent(original):

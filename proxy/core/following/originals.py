@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from functools import partial
 from typing import NamedTuple
 
@@ -40,9 +41,7 @@ class Version(NamedTuple):
     def parse(cls, kind: Followed, raw: bytes | msgspec.Raw) -> "Version":
         meta, content = decode_object(raw).metadata, content_of(kind, raw)
         brief = Meta(meta.name, meta.namespace, meta.uid, meta.resource_version)
-        wishes = (text for key, text in meta.annotations.items() if key.lower() == names.FOLLOW)
-        # To send is the riskier mistake, so anything but a clear yes keeps it here.
-        if any(as_word(text) not in YES for text in wishes):
+        if _kept_here(meta):
             return cls(brief)
         if isinstance(content, Secret) and content.type in LOCAL_SECRET_TYPES:
             return cls(brief)
@@ -126,3 +125,13 @@ class Originals:
         after = (original.version and original.version[1:], original.problem)
         if original.users and after != before:
             self._changed(original)
+
+
+def _kept_here(meta: Meta) -> bool:
+    """To send is the riskier mistake, so a label or a mistyped key counts, and only a clear yes."""
+    return any(
+        SequenceMatcher(None, key.lower(), names.FOLLOW).ratio() >= 0.85
+        and as_word(text) not in YES
+        for key, text in (*meta.annotations.items(), *meta.labels.items())
+        if len(key) < 2 * len(names.FOLLOW)
+    )
