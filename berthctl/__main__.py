@@ -9,10 +9,12 @@ from typing import Annotated, Literal
 import typer
 
 from berth.errors import UserError, plain_errors
+from berthctl.habits import Commands
 from berthctl.inspection.commands import doctor, explain, status
 from berthctl.link.commands import link, unlink
 
 app = typer.Typer(
+    cls=Commands,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     # Importing rich would double the time of --help.
@@ -30,6 +32,24 @@ app.command()(explain)
 app.command()(doctor)
 
 Dir = Annotated[Path, typer.Option("--dir", help="The sandbox's folder.", show_default=False)]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"berthctl {version('berth-scheduler')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
 
 
 @sandbox.callback()

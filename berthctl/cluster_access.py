@@ -6,7 +6,7 @@ async with connect(kubeconfig, context) as cluster:
 
 from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -25,14 +25,30 @@ def complete_context(ctx: typer.Context, incomplete: str) -> list[str]:
     return []
 
 
+def _format(given: str | None) -> str | None:
+    """None for the table, which is as wide as it gets."""
+    form = "wide" if given is None else given.strip().lower()
+    if form not in _FORMATS:
+        raise typer.BadParameter(f"{form[:80]!r} is not json, yaml or wide")
+    return None if form == "wide" else form
+
+
+_FORMATS = ("json", "yaml", "wide")
 Kubeconfig = Annotated[Path | None, typer.Option(help="Default: $KUBECONFIG, or ~/.kube/config.")]
 Context = Annotated[
     str | None, typer.Option(help="Default: the current one.", autocompletion=complete_context)
 ]
 Namespace = Annotated[str | None, typer.Option("--namespace", "-n", help="Default: the context's.")]
-Format = Literal["json", "yaml"]
 Output = Annotated[
-    Format | None, typer.Option("--output", "-o", case_sensitive=False, help="Default: a table.")
+    str | None,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="|".join(_FORMATS),
+        callback=_format,
+        autocompletion=lambda: _FORMATS,
+        help="Default: wide, a table.",
+    ),
 ]
 
 
@@ -43,7 +59,7 @@ def connect(kubeconfig: Path | None, context: str | None) -> AbstractAsyncContex
     return open_cluster(kubeconfig, context)
 
 
-def print_as(form: Format, document: object) -> None:
+def print_as(form: str, document: object) -> None:
     """`document` may hold dataclasses and Structs."""
     import msgspec
 

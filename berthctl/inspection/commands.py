@@ -51,24 +51,32 @@ def status(
     output: Output = None,
 ) -> None:
     """Show a source's targets, links, free room and pods, or a target's sources."""
+    import time
+
     from berthctl.inspection.status import describe, read_status
 
     scope = "" if all_namespaces else namespace or ""
     found = _read(kubeconfig, context, lambda cluster: read_status(cluster, scope))
-    print_as(output, found) if output else print(describe(found))
+    print_as(output, found) if output else print(describe(found, time.time()))
 
 
 def explain(
-    pod: Annotated[str, typer.Argument(help="NAME or pod/NAME.", autocompletion=_complete_pod)],
+    pod: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="POD", help="NAME, pod/NAME or pod NAME.", autocompletion=_complete_pod
+        ),
+    ],
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     namespace: Namespace = None,
     output: Output = None,
 ) -> None:
-    """Show why a pod waits, or went where it did: verdicts, scores and waits per target."""
+    """Show why a pod waits, is not Ready or has failed, and why it went where it did."""
     from berthctl.inspection.explain import describe, read_explanation
 
-    found = _read(kubeconfig, context, lambda cluster: read_explanation(cluster, namespace, pod))
+    name = " ".join(pod)
+    found = _read(kubeconfig, context, lambda cluster: read_explanation(cluster, namespace, name))
     print_as(output, found) if output else print(describe(found))
 
 

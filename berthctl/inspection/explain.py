@@ -10,15 +10,16 @@ from berth.api.decision import Decision, Verdict, read_decision
 from berth.errors import UserError
 from berth.kube.calls import resource_path
 from berth.kube.client import ApiError
-from berth.kube.objects import Object, find_condition
+from berth.kube.objects import Object, PodStatus, find_condition
 from berth.observability.logs import printable
 from berthctl.cluster import Cluster
 from berthctl.inspection import reading
 from berthctl.inspection.text import fields, paragraphs, table
 from proxy.core.fleet import Fleet
 from proxy.core.pods import SourcePod
+from proxy.core.steps import TARGET_LOST
 
-_POD = re.compile(r"(?:(?:po|pods?)/)?([a-z0-9][-a-z0-9.]{0,252})")
+_POD = re.compile(r"(?:(?:po|pods?)[/ ])?([a-z0-9][-a-z0-9.]{0,252})")
 
 
 class Explanation(msgspec.Struct, rename="camel"):
@@ -33,6 +34,8 @@ class Explanation(msgspec.Struct, rename="camel"):
     decision: Decision | None
     notes: list[str]
     policy_snapshot: str = ""
+    # Why it has failed, or is placed and not Ready.
+    problems: list[str] = []
 
 
 async def read_explanation(cluster: Cluster, namespace: str | None, given: str) -> Explanation:
@@ -86,9 +89,46 @@ def explanation_of(pod: SourcePod) -> Explanation:
     placed_on = meta.annotations.get(names.PLACED_ON, "") if pod.placed else ""
     title, profile = reading.key_of(meta), spec.scheduler_name
     snapshot = meta.annotations.get(names.POLICY_SNAPSHOT, "") if placed_on else ""
+    problems = _problems(status) if pod.placed or pod.finished else []
+    if find_condition(status.conditions, "Ready").get("reason") == TARGET_LOST and not pod.finished:
+        notes.append("For the outage and its failover, run berthctl status; for its fix, doctor.")
     return Explanation(
-        title, meta.uid, profile, status.phase, placed_on, message, decision, notes, snapshot
+        title,
+        meta.uid,
+        profile,
+        status.phase,
+        placed_on,
+        message,
+        decision,
+        notes,
+        snapshot,
+        problems,
     )
+
+
+def _problems(status: PodStatus) -> list[str]:
+    """In the pod's own words: the whole, its conditions, and then each container."""
+    if status.phase == "Succeeded":
+        return []
+
+    def said(subject: str, *words: object) -> str:
+        return ": ".join(map(str, filter(None, (subject, *words))))
+
+    problems = [said(status.reason, status.message)]
+    disrupted = find_condition(status.conditions, "DisruptionTarget")
+    if disrupted.get("status") == "True" and disrupted.get("message") != status.message:
+        problems.append(said("disrupted", disrupted.get("reason"), disrupted.get("message")))
+    ready = find_condition(status.conditions, "Ready")
+    if ready.get("status", "True") != "True" and not status.finished:
+        problems.append(said("not Ready", ready.get("reason"), ready.get("message")))
+    for container in (*status.init_container_statuses, *status.container_statuses):
+        subject = f"container {container.name}"
+        if waiting := container.state.get("waiting"):
+            problems.append(said(f"{subject} waits", waiting.get("reason"), waiting.get("message")))
+        elif (ended := container.state.get("terminated", {})).get("exitCode"):
+            subject += f" exited with {ended['exitCode']}"
+            problems.append(said(subject, ended.get("reason"), ended.get("message")))
+    return list(filter(None, problems))
 
 
 async def _changed_wait(cluster: Cluster, verdict: Verdict) -> list[str]:
@@ -114,6 +154,7 @@ def describe(explanation: Explanation) -> str:
             ("UID", explanation.uid),
             ("Profile", explanation.profile),
             ("Phase", explanation.phase),
+            *(("Problem", problem) for problem in explanation.problems),
             ("Placed on", explanation.placed_on),
             ("Policy snapshot", explanation.policy_snapshot),
             ("Waits because", explanation.message),

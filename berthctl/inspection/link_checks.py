@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from berth import pki
 from berth.api import kinds, names
 from berth.errors import UserError
-from berth.kube.calls import Request, resource_path
+from berth.kube.calls import Request
 from berth.kube.client import ApiError
 from berth.kube.objects import Object
 from berth.link import credentials
@@ -16,7 +16,7 @@ from berth.link.transport import CA_FILE, CERTIFICATE_FILE
 from berthctl.cluster import Cluster
 from berthctl.inspection import reading
 from berthctl.inspection.findings import Finding
-from berthctl.link.installation import find_installation
+from berthctl.link.installation import find_installation, where_it_listens
 from proxy.core.fleet import virtual_node_name
 
 _NOTICE = timedelta(days=30)
@@ -34,12 +34,29 @@ _FIXES = {
     r"(?i)host ?name verification|peer name": f"{_RELINK} with an --endpoint of this host",
     r"(?i)certificate|handshake|ssl|tls": f"the two sides do not trust each other; {_RELINK}",
     r"(?i)dns|resolv|lookup": "correct the endpoint's host name: kubectl edit {object}",
-    r"no link to": f"check the endpoint and any firewall on the way, and {_OTHER_SIDE}",
+    r"no link to": (
+        f"check the endpoint and any firewall on the way; {_OTHER_SIDE} for its Service's "
+        "address, and give the right one to berthctl link --endpoint"
+    ),
     r"": _OTHER_SIDE,
 }
 
 
-def judge_peer(kind: kinds.Kind, peer: Object) -> Finding:
+def dials_us(peer: Object, chart: str) -> bool:
+    is_proxy = chart == names.PROXY_SCHEDULER
+    return bool(peer.spec.get("dialsIn")) if is_proxy else "dial" not in peer.spec
+
+
+async def own_address(cluster: Cluster, chart: str) -> str:
+    try:
+        return await where_it_listens(await find_installation(cluster, chart))
+    except UserError:
+        # The check of its certificate reports this.
+        return ""
+
+
+def judge_peer(kind: kinds.Kind, peer: Object, address: str = "") -> Finding:
+    """`address` says where a peer that should dial this cluster would reach it."""
     meta, ready = peer.metadata, reading.ready_condition(peer)
     key = reading.key_of(meta)
     subject = f"{kind.name} {key}"
@@ -54,6 +71,8 @@ def judge_peer(kind: kinds.Kind, peer: Object) -> Finding:
             f"{kind.plural}.{names.GROUP}/{meta.name}" + f" -n {meta.namespace}" * kind.namespaced
         )
         fix = fix.format(object=named, node=virtual_node_name(key))
+        if address and ready["reason"] == "NoLink":
+            fix += f"; {address}: if it dials elsewhere, run berthctl link with --endpoint"
         return Finding("broken", subject, ready["message"], fix)
     if peer.status.get("nodes") == 0 and not peer.spec.get("scaleUp"):
         fix = "add nodes there, or if it has an autoscaler, set spec.scaleUp"
@@ -62,8 +81,7 @@ def judge_peer(kind: kinds.Kind, peer: Object) -> Finding:
 
 
 async def check_cordons(cluster: Cluster) -> list[Finding]:
-    nodes = cluster.items(resource_path("nodes"), labelSelector=names.VIRTUAL_NODE)
-    cordoned = [n["metadata"]["name"] async for n in nodes if n["spec"].get("unschedulable")]
+    cordoned = await reading.cordoned_nodes(cluster)
     message = "cordoned, so its target gets no new pods"
     return [Finding("warning", f"Node {n}", message, f"kubectl uncordon {n}") for n in cordoned]
 

@@ -69,6 +69,15 @@ async def source_pods(cluster: Cluster, namespace: str) -> AsyncIterator[SourceP
             yield pod
 
 
+def delegates(cluster: Cluster, namespace: str) -> AsyncIterator[Json]:
+    return cluster.items(resource_path("pods", namespace), labelSelector=names.SOURCE)
+
+
+async def cordoned_nodes(cluster: Cluster) -> list[str]:
+    nodes = cluster.items(resource_path("nodes"), labelSelector=names.VIRTUAL_NODE)
+    return [node["metadata"]["name"] async for node in nodes if node["spec"].get("unschedulable")]
+
+
 def is_berths(pod: SourcePod) -> bool:
     """A profile may have any name, so the proxy's marks count too."""
     marked = pod.choice is not None or names.DECISION in pod.metadata.annotations

@@ -1,21 +1,29 @@
 """`berthctl status`."""
 
+import math
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
 
 import msgspec
 
 from berth.api import names
+from berth.clock import timestamp
 from berth.errors import UserError
-from berth.kube.calls import resource_path
 from berth.kube.client import ApiError
-from berth.kube.objects import Json, Object
+from berth.kube.objects import Json, Object, find_condition
+from berth.kube.quantity import number
 from berth.observability.logs import printable
 from berthctl.cluster import Cluster
-from berthctl.inspection import reading
-from berthctl.inspection.text import fields, paragraphs, table
+from berthctl.inspection import leftovers, reading
+from berthctl.inspection.findings import Finding
+from berthctl.inspection.text import fields, paragraphs, span, table
 from berthctl.link.installation import home_of
+from proxy.core.fleet import Fleet, virtual_node_name
 
 _LISTED_WAITING = 5
+_DELETED = {True: "deleted", False: "deleted, or hidden from you"}
 
 
 class Peer(msgspec.Struct, rename="camel"):
@@ -33,6 +41,12 @@ class TargetRow(Peer):
     nodes: int | None
     free: dict[str, str]
     allocatable: dict[str, str]
+    # Of its Running pods.
+    not_ready: int = 0
+    cordoned: bool = False
+    lost_since: str | None = None
+    # None unless it is lost, and its failoverAfter is a duration.
+    failover_at: str | None = None
 
 
 class SourceRow(Peer):
@@ -57,53 +71,93 @@ async def read_status(cluster: Cluster, namespace: str) -> Status:
         wide, narrow = reading.PEER_KINDS[chart]
         peers = [(narrow.name, each) for each in await reading.read_all(cluster, narrow, namespace)]
         status.leaders[chart] = None
-        try:
+        sees_all = False
+        with _unless_forbidden(status):
             peers[:0] = [(wide.name, each) for each in await reading.read_all(cluster, wide, "")]
+            sees_all = True
             if not (home := await home_of(cluster, chart)) and not peers:
                 # Helm leaves the CRDs behind.
                 del status.leaders[chart]
                 continue
             status.leaders[chart] = home and await reading.leader_of(cluster, chart, home)
-        except ApiError as error:
-            if error.reply.code != 403:
-                raise
-            status.warnings.append(f"not all is shown: {error.reply.message}")
         if stale := status.leaders[chart] == "":
             status.warnings.append(f"no {chart} leads, so this may be stale; run berthctl doctor")
         add = _add_targets if chart == names.PROXY_SCHEDULER else _add_sources
-        await add(status, cluster, namespace, peers, stale)
+        await add(status, cluster, namespace, peers, stale, sees_all)
     if not status.leaders:
         raise UserError(f"context {cluster.context}: Berth is not installed")
     return status
 
 
+@contextmanager
+def _unless_forbidden(status: Status) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if error.reply.code != 403:
+            raise
+        status.warnings.append(f"not all is shown: {error.reply.message}")
+
+
+def _warning(finding: Finding) -> str:
+    return f"{finding.subject}: {finding.message}: {finding.fix}"
+
+
 async def _add_targets(
-    status: Status, cluster: Cluster, namespace: str, peers: list[tuple[str, Object]], stale: bool
+    status: Status,
+    cluster: Cluster,
+    namespace: str,
+    peers: list[tuple[str, Object]],
+    stale: bool,
+    sees_all: bool,
 ) -> None:
     phases: dict[str, Counter[str]] = defaultdict(Counter)
+    not_ready, cordoned = Counter[str](), []
     async for pod in reading.source_pods(cluster, namespace):
         if key := reading.target_of(pod):
-            phases[key][pod.view.status.phase] += 1
+            state = pod.view.status
+            phases[key][state.phase] += 1
+            ready = find_condition(state.conditions, "Ready").get("status") == "True"
+            not_ready[key] += state.phase == "Running" and not ready
         elif not pod.finished:
             status.waiting_pods.append(reading.key_of(pod.metadata))
+    with _unless_forbidden(status):
+        cordoned = await reading.cordoned_nodes(cluster)
     for kind, target in peers:
-        key, room = reading.key_of(target.metadata), target.status
-        pods = dict(phases.pop(key, {}))
-        capacity = room.get("nodes"), room.get("free", {}), room.get("allocatable", {})
-        status.targets.append(TargetRow(kind, key, *_health(target, stale), pods, *capacity))
+        pods = dict(phases.pop(reading.key_of(target.metadata), {}))
+        status.targets.append(target_row(kind, target, stale, pods))
     for key, left in phases.items():
-        kind, why = "Target" if "/" in key else "ClusterTarget", "deleted, or hidden from you"
-        status.targets.append(
-            TargetRow(kind, key, "Unknown", "NotFound", why, dict(left), None, {}, {})
-        )
+        health = "Unknown", "NotFound", _DELETED[sees_all]
+        kind = leftovers.target_kind(key)
+        status.targets.append(TargetRow(kind, key, *health, dict(left), None, {}, {}))
+        if sees_all:
+            status.warnings.append(_warning(leftovers.deleted_target(key, left.total())))
+    for row in status.targets:
+        row.not_ready, row.cordoned = not_ready[row.name], virtual_node_name(row.name) in cordoned
+
+
+def target_row(kind: str, target: Object, stale: bool, pods: dict[str, int]) -> TargetRow:
+    key, room = reading.key_of(target.metadata), target.status
+    capacity = room.get("nodes"), room.get("free", {}), room.get("allocatable", {})
+    row = TargetRow(kind, key, *_health(target, stale), pods, *capacity)
+    if not stale:
+        due = Fleet().update(target).given_up_at
+        row.lost_since = room.get("lostSince")
+        row.failover_at = timestamp(due) if math.isfinite(due) else None
+    return row
 
 
 async def _add_sources(
-    status: Status, cluster: Cluster, namespace: str, peers: list[tuple[str, Object]], stale: bool
+    status: Status,
+    cluster: Cluster,
+    namespace: str,
+    peers: list[tuple[str, Object]],
+    stale: bool,
+    sees_all: bool,
 ) -> None:
     keys = {reading.key_of(source.metadata) for _, source in peers}
     phases: dict[str, Counter[str]] = defaultdict(Counter)
-    async for pod in cluster.items(resource_path("pods", namespace), labelSelector=names.SOURCE):
+    async for pod in reading.delegates(cluster, namespace):
         meta: Json = pod["metadata"]
         name = meta["labels"][names.SOURCE]
         own = f"{meta['namespace']}/{name}"
@@ -114,10 +168,11 @@ async def _add_sources(
         pods = dict(phases.pop(key, {}))
         status.sources.append(SourceRow(kind, key, *_health(source, stale), pods, granted))
     for key, left in phases.items():
-        why = "deleted, or hidden from you"
-        status.sources.append(
-            SourceRow("ClusterSource", key, "Unknown", "NotFound", why, dict(left), [])
-        )
+        health = "Unknown", "NotFound", _DELETED[sees_all]
+        status.sources.append(SourceRow("ClusterSource", key, *health, dict(left), []))
+    if sees_all:
+        owners = (name for name, left in phases.items() for _ in range(left.total()))
+        status.warnings += map(_warning, leftovers.judge_delegates(owners, keys, namespace))
 
 
 def _health(peer: Object, stale: bool) -> tuple[str, str, str]:
@@ -128,7 +183,7 @@ def _health(peer: Object, stale: bool) -> tuple[str, str, str]:
     return ready["status"], ready["reason"], ready["message"]
 
 
-def describe(status: Status) -> str:
+def describe(status: Status, now: float) -> str:
     leaders = [
         (chart, "leader unknown" if who is None else f"led by {who}" if who else "no leader")
         for chart, who in status.leaders.items()
@@ -138,22 +193,38 @@ def describe(status: Status) -> str:
         parts += [_targets(status.targets), _waiting(status.waiting_pods)]
     if names.CANDIDATE_SCHEDULER in status.leaders:
         parts.append(_sources(status.sources))
-    return paragraphs(*parts, "\n".join(printable(f"Warning: {w}") for w in status.warnings))
+    warnings = [*filter(None, (_outage(each, now) for each in status.targets)), *status.warnings]
+    return paragraphs(*parts, "\n".join(printable(f"Warning: {w}") for w in warnings))
+
+
+def _outage(target: TargetRow, now: float) -> str:
+    if not target.lost_since:
+        return ""
+    lost, failover = now - datetime.fromisoformat(target.lost_since).timestamp(), "is not planned"
+    if target.failover_at:
+        left = datetime.fromisoformat(target.failover_at).timestamp() - now
+        failover = f"is due in {span(left)}" if left > 0 else f"was due {span(-left)} ago"
+    return f"{target.name} has been lost for {span(lost)}; failover {failover}; run berthctl doctor"
+
+
+def _room(target: TargetRow, resource: str) -> str:
+    """Free and total, in one unit."""
+    if not (total := target.allocatable.get(resource)):
+        return ""
+    size, unit = (2**30, "Gi") if resource == "memory" else (1, "")
+    both = (number(text) / size for text in (target.free.get(resource, "0"), total))
+    return "/".join(f"{each:.2f}".rstrip("0").rstrip(".") + unit for each in both)
 
 
 def _targets(targets: list[TargetRow]) -> str:
     extended = sorted({name for t in targets for name in t.allocatable if "/" in name})[:3]
     resources = ["cpu", "memory", *extended]
-
-    def room(target: TargetRow, name: str) -> str:
-        total = target.allocatable.get(name)
-        return f"{target.free.get(name, 0)}/{total}" if total else ""
-
     free = [f"FREE {name.upper()}" for name in resources]
-    rows = [
-        [t.name, t.ready, t.nodes, *(room(t, name) for name in resources), _pods(t), t.message]
-        for t in targets
-    ]
+    rows = []
+    for t in targets:
+        ready, room = t.ready + ",Cordoned" * t.cordoned, (_room(t, name) for name in resources)
+        pods = _pods(t) + f" ({t.not_ready} not Ready)" * bool(t.not_ready)
+        rows.append([t.name, ready, t.nodes, *room, pods, t.message])
     header = ["TARGET", "READY", "NODES", *free, "PODS", "LINK"]
     return table(header, rows) if rows else "No targets. Add one with berthctl link."
 

@@ -18,5 +18,18 @@ def fields(pairs: Iterable[tuple[str, str]], indent: str = "") -> str:
     return "\n".join(f"{name:{width}}  {value}" for name, value in filled)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}" + "s" * (number != 1)
+
+
+def span(seconds: float) -> str:
+    """In its two largest units, as kubectl gives an age."""
+    minutes, rest = divmod(max(0, int(seconds)), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours // 24}d{hours % 24}h" if hours >= 24 else f"{hours}h{minutes}m"
+    return f"{minutes}m{rest}s" if minutes else f"{rest}s"
+
+
 def paragraphs(*parts: str) -> str:
     return "\n\n".join(filter(None, parts))

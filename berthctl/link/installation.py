@@ -75,6 +75,16 @@ async def find_endpoint(installed: Installation, seconds: float) -> tuple[str, s
     raise UserError(f"{title} does not exist; give --endpoint")
 
 
+async def where_it_listens(installed: Installation) -> str:
+    """For a link that does not open. Empty if the Service has no address, or is hidden."""
+    try:
+        endpoint, kind = await find_endpoint(installed, 0)
+    except UserError:
+        return ""
+    service = f"the {kind} Service {installed.namespace}/{installed.chart}"
+    return f"{service} in context {installed.cluster.context} is at {endpoint}"
+
+
 def endpoint_of(service: Json, nodes: Sequence[Json]) -> str:
     spec = service["spec"]
     port: Json = next((p for p in spec.get("ports", ()) if p.get("name") == "link"), {})

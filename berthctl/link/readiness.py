@@ -8,7 +8,7 @@ from berth.errors import UserError
 from berth.kube.calls import LEASES, resource_path
 from berth.kube.objects import Json, find_condition
 from berth.observability.logs import printable
-from berthctl.link.installation import Installation
+from berthctl.link.installation import Installation, where_it_listens
 from berthctl.link.linking import Link
 from berthctl.link.parts import Part
 
@@ -65,4 +65,7 @@ async def _why(link: Link, ready: Json) -> str:
             f"{why}. Other clusters seldom reach a ClusterIP: set service.type=LoadBalancer on "
             f"{link.listener.chart} and link again, or give --endpoint"
         )
+    if not link.found_by and f"no link to {link.endpoint}" in str(why):
+        advice = f"{why}. The endpoint was set by hand, and stays until you give another --endpoint"
+        return "; ".join(filter(None, (advice, await where_it_listens(link.listener))))
     return str(why)

@@ -5,9 +5,11 @@ import os
 import socket
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
+from berthctl.habits import command_first
 from berthctl.kubeconfig import choose_context, read_kubeconfig
 from tests.support.commands import one_line, run
 from tests.support.sandbox import BIN
@@ -90,9 +92,31 @@ def test_contexts_are_completed(two_files):
     assert subprocess.check_output(command, env=environment, text=True).split() == ["west"]
 
 
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "berthctl", "--help"]
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("--context source status", "status --context source"),
+        ("--context=status -n doctor explain web", "explain --context=status -n doctor web"),
+        ("-A -ojson status", "status -A -ojson"),
+        ("sandbox up --nodes 1", "sandbox up --nodes 1"),
+        ("--context", "--context"),
+    ],
+)
+def test_options_before_the_command(typed, meant):
+    assert command_first(typed.split()) == meant.split()
+
+
+def test_version_and_formats(two_files):
+    assert run("--version").stdout == f"berthctl {version('berth-scheduler')}\n"
+    assert "west: cannot reach" in one_line(run("--context", "west", "status", "-o", "wide"))
+    wrong = run("status", "-o", "name")
+    assert wrong.exit_code == 2 and "': 'name' is not json, yaml or wide" in wrong.output
+
+
+@pytest.mark.parametrize("words", [[], ["explain"]])
+def test_help_imports_nothing_heavy(words):
+    command = [sys.executable, "-X", "importtime", "-m", "berthctl", *words, "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    assert "doctor" in result.stdout and "typer" in imported
+    assert "explain" in result.stdout and "typer" in imported
     assert not imported & {"aiohttp", "asyncio", "grpc", "kubernetes", "numpy", "pydantic", "rich"}

@@ -12,7 +12,7 @@ from berth.kube.objects import Meta, Object
 from berth.link.credentials import Secret, SecretName
 from berth.link.transport import TLS_FILES
 from berth.pki import Authority
-from berthctl.inspection import explain
+from berthctl.inspection import explain, leftovers, status
 from berthctl.inspection.installation_checks import missing_parts, why_no_leader
 from berthctl.inspection.link_checks import judge_peer, judge_secret
 from tests.support.builders import container_status, source_pod
@@ -113,3 +113,70 @@ def test_any_plugin_shows_and_its_text_stays_text():
 @pytest.mark.parametrize("record", ["", "{", "[" * 5000, Decision("another", refusal="x")])
 def test_a_foreign_record_does_not_count(record):
     assert "No proxy has tried it yet" in explained(record)
+
+
+LOST = {"type": "Ready", "status": "False", "reason": "TargetLost", "message": "east is lost"}
+PULLING = container_status(waiting={"reason": "ErrImagePull", "message": "no such tag"})
+KILLED = container_status(terminated={"reason": "OOMKilled", "exitCode": 137})
+
+
+@pytest.mark.parametrize(
+    ("state", "problems"),
+    [
+        ({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}, []),
+        ({"phase": "Succeeded", "conditions": [{"type": "Ready", "status": "False"}]}, []),
+        ({"phase": "Running", "conditions": [LOST]}, ["not Ready: TargetLost: east is lost"]),
+        ({"phase": "Failed", "reason": "Evicted", "message": "no disk"}, ["Evicted: no disk"]),
+        ({"containerStatuses": [PULLING]}, ["container main waits: ErrImagePull: no such tag"]),
+        (
+            {"phase": "Failed", "containerStatuses": [KILLED]},
+            ["container main exited with 137: OOMKilled"],
+        ),
+    ],
+)
+def test_what_is_wrong_with_a_placed_pod(state, problems):
+    said = explain.describe(explain.explanation_of(source_pod(nodeName="berth-east", status=state)))
+    rows = (line.split(maxsplit=1) for line in said.splitlines() if line.startswith("Problem:"))
+    assert [text for _, text in rows] == problems
+
+
+def test_pods_on_a_deleted_target():
+    pods = [source_pod(nodeName=f"berth-{name}") for name in ("east", "west", "west")]
+    pods += [source_pod(), source_pod(nodeName="berth-own.team", status={"conditions": [LOST]})]
+    found = leftovers.judge_pods(pods, {"east"})
+    assert {key: f.level for key, f in found.items()} == {"west": "warning", "team/own": "broken"}
+    assert "2 pods" in found["west"].message and "drain berth-own.team" in found["team/own"].fix
+
+
+@pytest.mark.parametrize(("namespace", "scope"), [("", "-A"), ("team", "-n team")])
+def test_delegates_of_a_deleted_source(namespace, scope):
+    (found,) = leftovers.judge_delegates(["hub", "own", "gone"], {"hub", "team/own"}, namespace)
+    assert found.level == "broken"
+    assert found.fix.endswith(f"kubectl delete pods {scope} -l berth.dev/source=gone")
+
+
+def shown(row, now=0):
+    return status.describe(status.Status("hub", {"berth-proxy": "p"}, [row], [], [], []), now)
+
+
+@pytest.mark.parametrize(
+    ("after", "seconds", "words"),
+    [
+        ("5m", 70, "lost for 1m10s; failover is due in 3m50s"),
+        ("30s", 7300, "lost for 2h1m; failover was due 2h1m ago"),
+        ("never", 9, "lost for 9s; failover is not planned"),
+    ],
+)
+def test_status_of_a_lost_target(after, seconds, words):
+    since, spec = "2030-01-01T00:00:00Z", {"dialsIn": True, "credentialsSecret": "s"}
+    target = Object(Meta("east"), spec | {"failoverAfter": after}, {"lostSince": since})
+    row = status.target_row("ClusterTarget", target, False, {})
+    assert words in shown(row, datetime.fromisoformat(since).timestamp() + seconds)
+
+
+def test_status_has_one_unit_and_shows_a_cordon():
+    room = {"cpu": "23800m", "memory": "97792Mi"}, {"cpu": "100", "memory": "96Gi"}
+    health = "True", "Connected", "connected"
+    row = status.TargetRow("ClusterTarget", "east", *health, {"Running": 2}, 3, *room, 1, True)
+    expected = "east True,Cordoned 3 23.8/100 95.5Gi/96Gi 2 Running (1 not Ready) connected"
+    assert expected in " ".join(shown(row).split())

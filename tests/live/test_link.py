@@ -8,6 +8,7 @@ from berth import pki
 from berth.api import names
 from berth.link.credentials import encode
 from tests.support.builders import pod_json, resource
+from tests.support.commands import run_in
 from tests.support.linking import (
     API,
     OWN_SECRETS,
@@ -34,6 +35,10 @@ def own(sandbox):
         run(sandbox, "unlink", *options)
 
 
+def doctor(sandbox, context="source"):
+    return run_in(sandbox, "doctor", "-n", sandbox.source.namespace, context=context).stdout
+
+
 def own_target(sandbox):
     return f"{API}/namespaces/{sandbox.source.namespace}/targets/own"
 
@@ -54,7 +59,13 @@ def test_link_places_a_pod_and_unlink_waits_for_it(sandbox, own, dialer):
 
     assert f"keeps its link for the pod {source.namespace}/pod" in refusal(sandbox, "unlink", *own)
     assert not source.get(own_target(sandbox))
+    said = run_in(sandbox, "status", "-n", source.namespace).stdout
+    assert f"Target {key}: it is deleted, but still has 1 pod: delete" in said
+    if dialer == "proxy":
+        assert f"Target {key}: it is deleted" in doctor(sandbox)
     source.delete("pods/pod")
+    if dialer == "proxy":
+        eventually(lambda: f"Target {key}: it is gone, but not its Secret" in doctor(sandbox))
     run(sandbox, "unlink", *own)
     assert not sandbox.delegates()
     assert not leftovers(sandbox, key)
@@ -78,6 +89,7 @@ def test_a_repeat_keeps_edits_and_mends_an_expired_certificate(sandbox, own):
     source.patch("secrets/own", {"data": encode({"tls.crt": old.certificate, "tls.key": old.key})})
     target.delete(grant)
     eventually(lambda: "certificate expired on" in ready(source, own_target(sandbox))["message"])
+    assert "failover is due in" in run_in(sandbox, "status", "-n", source.namespace).stdout
     assert "is Ready" in run(sandbox, "link", *own).stdout
     assert source.get(own_target(sandbox))["spec"]["filterWait"] == "7s"
 
@@ -123,6 +135,10 @@ def test_each_mistake_gives_one_line(sandbox, own, tmp_path):
     }
     for expected, options in mistakes.items():
         assert expected in refusal(sandbox, "link", *options)
+    address = "Service berth-system/berth-candidate in context target-1 is at "
+    line = refusal(sandbox, "link", *own, "--timeout=2s")
+    assert "another --endpoint" in line and address in line
+    assert address in doctor(sandbox, "target-1")
     run(sandbox, "unlink", *own)
     line = refusal(sandbox, "link", *own, *closed, "--dials-in")
     assert "the candidate says: no link to 127.0.0.1:1" in line

@@ -37,7 +37,7 @@ def test_a_placed_pod_and_a_waiting_one(sandbox):
     chosen, filtered = small["decision"]["verdicts"]
     assert small["placedOn"] == f"target-1/{chosen['node']}" and 0 < chosen["score"] <= 100
     assert filtered["vetoes"] == {"TargetNames": f"not in {names.TARGETS}"}
-    huge = run_in(sandbox, "explain", "huge", "-n", namespace).stdout
+    huge = run_in(sandbox, "explain", "pod", "huge", "-n", namespace).stdout
     assert re.search(r"target-2 +Refused .* Insufficient cpu", huge)
     assert re.search(r"target-1 +8s, set by the pod's annotation +9s, set by Source test-", huge)
     assert re.search(r"target-2 +8s, set by the pod's annotation +30s, set by default", huge)
@@ -114,8 +114,12 @@ def test_wrong_names_and_credentials(sandbox, tmp_path):
     for token, words in ((powerless, "is forbidden: User"), ("stale", "credentials have expired")):
         users = [{"name": "source", "user": {"token": token}}]
         file.write_text(json.dumps(config | {"users": users}))
-        for command in (["status"], ["doctor"], ["explain", "local"]):
+        for command in (["status"], ["explain", "local"]):
             assert words in one_line(run(*command, "--kubeconfig", file, "--context=source"))
+        doctor = run("--kubeconfig", file, "--context", "source", "doctor")
+        assert words in doctor.output and doctor.exit_code == (token == "stale")
+        if token == powerless:
+            assert {line.split()[0] for line in doctor.stdout.splitlines()} == {"unchecked"}
 
 
 @pytest.mark.parametrize(
