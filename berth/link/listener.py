@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -108,6 +108,9 @@ class Listener:
         self._callers[key] = caller
         caller.streams += 1
         try:
+            # If a cancelled first write had the headers, gRPC would send them again, and fail.
+            with suppress(grpc.aio.InternalError):
+                await context.send_initial_metadata(())
             async with asyncio.TaskGroup() as tasks:
                 work = handler(caller.name, Pipe(incoming, partial(_write, context)))
                 rivals = tasks.create_task(work), tasks.create_task(self._until_refused(caller))

@@ -16,6 +16,7 @@ from berth.link.dialer import Connection
 from berth.link.identity import Identity
 from berth.link.listener import Listener
 from berth.link.pipes import CONNECT, Ending
+from berth.link.v1 import link_pb2 as wire
 from berthctl.sandbox.control_plane import LOOPBACK, free_port
 
 
@@ -36,7 +37,7 @@ def rsa_authority(name, parent=None):
 
 
 @asynccontextmanager
-async def listening(folder, other_roots=b""):
+async def listening(folder, other_roots=b"", handler=None):
     """Gives `call`, which returns the name that the listener saw, or the status."""
     identity, address = Identity(folder), f"{LOOPBACK}:{free_port()}"
     gate = SimpleNamespace(
@@ -52,11 +53,12 @@ async def listening(folder, other_roots=b""):
             address, tls, [("grpc.use_local_subchannel_pool", 1)]
         ) as channel:
             with pytest.raises(grpc.aio.AioRpcError) as ended:
-                await anext(Connection(channel, asyncio.Event()).open(CONNECT).incoming)
+                async for _ in Connection(channel, asyncio.Event()).open(CONNECT).incoming:
+                    pass
         code = ended.value.code().name
         return ended.value.details() if code == "ABORTED" else code
 
-    async with Listener(identity, gate, {CONNECT: greet}).listening(address):
+    async with Listener(identity, gate, {CONNECT: handler or greet}).listening(address):
         keeping = asyncio.create_task(identity.keep_current(None))
         yield call
         keeping.cancel()
@@ -116,3 +118,20 @@ def test_the_cas_of_other_callers_neither_get_in_nor_keep_out(tmp_path):
             assert await call(stranger) == "UNAUTHENTICATED"
 
     asyncio.run(run())
+
+
+def test_stream_that_ends_during_its_first_write_still_gives_its_reason(tmp_path):
+    authority = pki.Authority.create("ca")
+    authority.issue("server", hosts=[LOOPBACK]).write(tmp_path)
+
+    async def hasty(name, pipe):
+        writing = asyncio.create_task(pipe.write(wire.CandidateBatch()))
+        await asyncio.sleep(0)
+        writing.cancel()
+        return Ending("ABORTED", "the reason")
+
+    async def run():
+        async with listening(tmp_path, handler=hasty) as call, asyncio.timeout(10):
+            return [await call(authority.issue("a", client=True)) for _ in range(10)]
+
+    assert set(asyncio.run(run())) == {"the reason"}

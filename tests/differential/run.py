@@ -106,7 +106,7 @@ class _Rig:
         self.client, self.api = client, Dispatcher(client)
         settings = load_settings("here", "berth-system", config, {})
         self.core = core = CandidateScheduler(settings, LoopClock(), self.api, "cluster", "process")
-        core.anchor_uid = "anchor"
+        core.anchor.update(Object(Meta(uid="anchor")))
         core.grants.update(Object(Meta("source", uid="source"), {"namespaces": ["*"]}))
         self.messages, self.pods = asyncio.Queue(), asyncio.Queue()
         hello = wire.Hello(protocol_version=PROTOCOL_VERSION, cluster_uid="c", target="t")
