@@ -79,7 +79,10 @@ class Gangs:
         members = [Member(e.identity, e.admitted, e.avoid) for e in entries if e.admitted]
         outcome = self._fitter.reserve(members, self.waitlist.terms(try_.key, try_.started))
         if isinstance(outcome, Refusal):
-            listed = outcome.retry is Retry.ON_ROOM
+            # No change that the waitlist sees would end a handover that admission calls for.
+            listed = outcome.retry is Retry.ON_ROOM and not any(
+                m.admitted.handover for m in members
+            )
             listed = listed and self.waitlist.add(try_.key, members, try_.started)
             return self._refuse(try_, outcome, listed=listed)
         for entry, reserved in zip(entries, outcome, strict=True):

@@ -277,3 +277,20 @@ def test_large_gang_passes_the_limits_on_single_pods(size):
     gang(world, "a", [1] * size)
     world.wait(3)
     assert world.places() == ["east"] * size
+
+
+def test_gang_is_tried_again_once_admission_takes_preset_nodes():
+    world = Calm(east=[3])
+    store = world.targets["east"].pods
+    create = store.create
+    store.create = lambda actor, manifest, dry_run: (
+        refusal(403, "no preset nodes")
+        if manifest["spec"]["nodeName"]
+        else create(actor, manifest, dry_run)
+    )
+    gang(world, "a", [1, 1])
+    world.wait(5)
+    assert not any(world.places())
+    store.create = create
+    world.wait(30)
+    assert world.places() == ["east"] * 2
