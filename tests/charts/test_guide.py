@@ -43,7 +43,8 @@ class Reader:
             timeout=1200,
         )
         assert result.returncode == 0, result.stdout + result.stderr
-        assert "Warning" not in result.stderr
+        # Helm may log this of a watch that it has cancelled itself.
+        assert "Warning" not in result.stderr.replace("Warning: watch ended", "")
         return result.stdout
 
 

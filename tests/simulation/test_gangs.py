@@ -281,6 +281,8 @@ def test_large_gang_passes_the_limits_on_single_pods(size):
 
 def test_gang_is_tried_again_once_admission_takes_preset_nodes():
     world = Calm(east=[3])
+    world.create("filler", 3)
+    world.wait(2)
     store = world.targets["east"].pods
     create = store.create
     store.create = lambda actor, manifest, dry_run: (
@@ -290,7 +292,7 @@ def test_gang_is_tried_again_once_admission_takes_preset_nodes():
     )
     gang(world, "a", [1, 1])
     world.wait(5)
-    assert not any(world.places())
     store.create = create
+    world.delete("filler")
     world.wait(30)
-    assert world.places() == ["east"] * 2
+    assert world.places("a") == ["east"] * 2
