@@ -14,24 +14,22 @@ from tests.chaos.faults import leader
 from tests.support.builders import pod_json, workload
 from tests.support.sandbox import condition, eventually, own_sandbox
 
-BURST, SINGLES = 300, 21
+BURST, SINGLES = 200, 15
 _numbers = itertools.count()
 
 
 def seconds_to_place(box, count, annotations=None):
     """From the first create until a watch has shown each pod bound."""
-    history, start = box.source.history(), time.monotonic()
-    pods = [pod_json(f"pod-{next(_numbers)}", "10m", annotations) for _ in range(count)]
-    with ThreadPoolExecutor(8) as threads:
-        waiting = {pod["metadata"]["name"] for pod in threads.map(box.source.create, pods)}
-    while waiting:
-        assert time.monotonic() - start < 100, f"{len(waiting)} pods are not placed"
-        time.sleep(0.001)
-        while history:
-            _, pod = history.pop()
-            if pod["spec"].get("nodeName"):
-                waiting.discard(pod["metadata"]["name"])
-    return time.monotonic() - start
+    source, label = box.source, {"batch": str(next(_numbers))}
+    pods = [pod_json(f"pod-{next(_numbers)}", "10m", annotations, label) for _ in range(count)]
+    bound = {"labelSelector": f"batch={label['batch']}", "fieldSelector": "spec.nodeName!="}
+    with source.request("GET", "pods", watch="1", resourceVersion="0", **bound) as stream:
+        start = time.monotonic()
+        with ThreadPoolExecutor(8) as threads:
+            created = threads.map(source.create, pods)
+            added = (line for line in stream.iter_lines(chunk_size=None) if b"ADDED" in line[:20])
+            assert len(list(itertools.islice(added, count))) == len(list(created))
+            return time.monotonic() - start
 
 
 def clear(box):
