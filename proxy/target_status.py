@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 
+from berth.api.names import MAX_NAME
 from berth.clock import timestamp
 from berth.kube.objects import Json, with_condition
 from berth.kube.quantity import format_amount
@@ -34,7 +35,7 @@ def status_of(target: Target, logs_and_exec: Json, old: Json, now: str) -> Json:
         status["lostSince"] = timestamp(math.ceil(target.lost_since))
     if target.link and target.capacity is not None:
         status |= {
-            "clusterName": target.link.welcome.cluster_name[:253],
+            "clusterName": target.link.welcome.cluster_name[:MAX_NAME],
             "nodes": target.capacity.nodes,
             "allocatable": _quantities(target.capacity.allocatable),
             "free": _quantities(target.capacity.free),

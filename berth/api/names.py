@@ -82,4 +82,6 @@ LET_GO_PREFIX = f"let-go.{GROUP}/"
 # On the Anchor, followed by a source's name. It changes when that source's marks are dropped.
 ERA_PREFIX = f"era.{GROUP}/"
 
+# The longest name that an object can have.
+MAX_NAME = 253
 DNS_LABEL = r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"

@@ -66,8 +66,7 @@ class Ledger:
         self._watched: dict[str, Delegate] = {}
         # A lagging watch or a slow reply must not bring these back.
         self._departed: FIFOCache[str, None] = FIFOCache(_DEPARTED_UIDS)
-        self._inquiries: set[tuple[Session, Identity]] = set()
-        self._inquiry_places = Allowance(MAX_INQUIRIES)
+        self._inquiries = Allowance(MAX_INQUIRIES)
 
     def links(self) -> Iterable[LinkId]:
         return self._delegates.keys()
@@ -128,14 +127,12 @@ class Ledger:
         identity = Identity(session.link, uid, number, inquiry.namespace, inquiry.pod_name)
         key, asked_in = (session, identity), SessionId.parse(inquiry.session)
         # Past the limit it goes unanswered, and the proxy asks again.
-        if key in self._inquiries or not self._inquiry_places.take(session.link.source, key):
+        if key in self._inquiries or not self._inquiries.take(session.link.source, key):
             return
-        self._inquiries.add(key)
         foreign = asked_in.process not in ("", session.id.process)
 
         def answer(pod: Pod | None) -> None:
-            self._inquiries.remove(key)
-            self._inquiry_places.give_back(session.link.source, key)
+            self._inquiries.give_back(session.link.source, key)
             if pod:
                 self._observe(pod)
             if not self.find(session.link, uid, number) and not (pod and number == 0):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 
+from berth.api.names import MAX_NAME
 from berth.kube.calls import Api, Reply, Request
 from berth.link.v1 import link_pb2 as wire
 
@@ -19,7 +20,7 @@ MAX_ORIGINAL_BYTES = 64 * 2**20
 MAX_AMENDMENT_BYTES = 4 * 2**20
 # With more calls than this waiting for the API server, its offers go elsewhere.
 MAX_PENDING_CALLS = 2048
-_MAX_NAME, _MAX_AVOIDED = 253, 64
+_MAX_AVOIDED = 64
 
 
 def oversized(message: wire.Offer | wire.Inquiry) -> bool:
@@ -29,7 +30,7 @@ def oversized(message: wire.Offer | wire.Inquiry) -> bool:
         if len(message.avoid_nodes) > _MAX_AVOIDED:
             return True
         texts += [message.handover_to, *message.avoid_nodes]
-    return max(map(len, texts)) > _MAX_NAME
+    return max(map(len, texts)) > MAX_NAME
 
 
 class Allowance:
@@ -39,6 +40,9 @@ class Allowance:
         self._most = most
         self._used: Counter[str] = Counter()
         self._taken: Counter[Hashable] = Counter()
+
+    def __contains__(self, thing: Hashable) -> bool:
+        return thing in self._taken
 
     def take(self, source: str, thing: Hashable, size: int = 1) -> bool:
         if thing not in self._taken:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from berth.api.names import MAX_NAME
 from berth.framework.verdicts import Refusal
 from berth.kube.objects import PodStatus
 from berth.link.refusals import MAX_REASON, from_wire
@@ -16,7 +17,7 @@ from proxy.core.pods import SourcePod
 
 # The reason of a pod that is not Ready, or was evicted, because its target cannot be reached.
 TARGET_LOST = "TargetLost"
-_MAX_NODE_NAME, _MAX_REVISION = 253, 64
+_MAX_REVISION = 64
 _decode_status = msgspec.json.Decoder(PodStatus).decode
 
 
@@ -52,7 +53,7 @@ class Delegate:
             report.attempt.number,
             report.state == wire.DELEGATE_STATE_PRESENT,
             None,
-            report.node[:_MAX_NODE_NAME],
+            report.node[:MAX_NAME],
             status,
             report.never_ran,
             report.interrupted,

@@ -3,6 +3,7 @@
 from collections import Counter
 from functools import partial
 
+from berth.api.names import MAX_NAME
 from berth.clock import Clock, backoff
 from berth.kube.calls import Api, Reply, Request, resource_path
 from berth.link.v1 import link_pb2 as wire
@@ -11,7 +12,6 @@ from proxy.core.pods import SourcePod
 
 # Per target.
 MAX_CHECKS = 100_000
-_MAX_NAME = 253
 
 
 class Strays:
@@ -27,7 +27,7 @@ class Strays:
         link, namespace = target.link, report.namespace
         if report.state == wire.DELEGATE_STATE_ABSENT or not (namespace and report.pod_name):
             return
-        if max(map(len, (namespace, report.pod_name, report.attempt.pod_uid))) > _MAX_NAME:
+        if max(map(len, (namespace, report.pod_name, report.attempt.pod_uid))) > MAX_NAME:
             return
         if link and target.serves(namespace) and self._counts[target] < MAX_CHECKS:
             key = (link, report.attempt.pod_uid, report.attempt.number)
