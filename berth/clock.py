@@ -42,6 +42,11 @@ class Debounced:
             self._armed = True
             self._clock.after(delay, self._fire)
 
+    def hurry(self) -> None:
+        """Runs the callback now too, if it is due to run."""
+        if self._armed:
+            self._callback()
+
     def _fire(self) -> None:
         self._armed = False
         self._callback()

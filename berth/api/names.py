@@ -72,6 +72,9 @@ LINKED_TO = f"{GROUP}/linked-to"
 FOUND_ENDPOINT = f"{GROUP}/found-endpoint"
 LINK_CA = f"{GROUP}/link-ca"
 
+# On all that a live scenario made: the Scenario's UID.
+SCENARIO = f"{GROUP}/scenario"
+
 # On a daemon's Lease.
 EPOCH = f"{GROUP}/epoch"
 

@@ -7,7 +7,7 @@ import asyncio
 import os
 import ssl
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import cached_property
 from pathlib import Path
@@ -48,6 +48,8 @@ class Client:
         self._configuration = configuration
         self._session = session
         self._may_act = may_act
+        # Of each running Watch.
+        self.catch_ups: set[Callable[[], Awaitable[None]]] = set()
 
     def fenced_by(self, may_act: Callable[[], bool]) -> "Client":
         return Client(self._configuration, self._session, may_act)
@@ -101,6 +103,11 @@ class Client:
             exchange.close()
             raise
         return exchange
+
+    async def catch_up(self) -> None:
+        """Returns once this client's watches have told of every change made before the call."""
+        for catch_up in list(self.catch_ups):
+            await catch_up()
 
     async def cluster_uid(self) -> str:
         namespace = await self.call(Request("GET", resource_path("namespaces", name="kube-system")))

@@ -16,6 +16,7 @@ from berth.kube.retry import persistently
 PAGE_SIZE = 500
 # A connection that died silently is noticed after this long.
 _WATCH_SECONDS = 60
+_METADATA, _META_GROUP = f"{JSON};as=PartialObjectMetadata", "g=meta.k8s.io;v=v1"
 
 
 class HasMeta(Protocol):
@@ -24,6 +25,7 @@ class HasMeta(Protocol):
 
 
 T = TypeVar("T", bound=HasMeta)
+U = TypeVar("U")
 
 
 class _ListMeta(msgspec.Struct):
@@ -42,6 +44,11 @@ class _Event(msgspec.Struct):
     object: msgspec.Raw
 
 
+class _Head(msgspec.Struct):
+    metadata: Meta
+
+
+_decode_head = msgspec.json.Decoder(_Head).decode
 _decode_page = msgspec.json.Decoder(_Page).decode
 _decode_event = msgspec.json.Decoder(_Event).decode
 
@@ -79,8 +86,24 @@ class Watch(Generic[T]):
         self._version = ""
 
     async def run(self) -> None:
-        while True:
-            await persistently(f"watching {self._path}", ApiError)(self._follow)
+        self._client.catch_ups.add(self._catch_up)
+        try:
+            while True:
+                await persistently(f"watching {self._path}", ApiError)(self._follow)
+        finally:
+            self._client.catch_ups.discard(self._catch_up)
+
+    async def _catch_up(self) -> None:
+        """A watch cannot be asked how far it is, so this compares it with a list of metadata."""
+        await self.synced.wait()
+        if not self._version and self._optional:
+            return
+        listed, version = await self._pages(_decode_head, f"{_METADATA}List;{_META_GROUP}")
+        newest = max((item.metadata.version for item in listed), default=0)
+        present = {item.metadata.uid for item in listed}
+        gone = [u for u, v in self._seen.items() if u not in present and int(v) <= int(version)]
+        while int(self._version or 0) < newest or any(uid in self._seen for uid in gone):  # noqa: ASYNC110
+            await asyncio.sleep(0.005)
 
     async def _follow(self) -> None:
         if not self._version:
@@ -121,21 +144,27 @@ class Watch(Generic[T]):
             self._seen[meta.uid] = meta.resource_version
             self._changed(item)
 
-    async def _list(self) -> None:
-        items: list[T] = []
+    async def _pages(
+        self, decode: Callable[[msgspec.Raw], U], accept: str = "*/*"
+    ) -> tuple[list[U], str]:
+        """The whole collection, and its version."""
+        items: list[U] = []
         position = _ListMeta()
         while not position.version or position.next_page:
             request = self._request(limit=str(PAGE_SIZE), **{"continue": position.next_page})
-            reply = await self._client.send(request)
+            reply = await self._client.send(replace(request, accept=accept))
             if not reply.ok:
                 raise ApiError(request, reply)
             page = _decode_page(reply.body)
-            items.extend(map(self._decode, page.items or ()))
+            items.extend(map(decode, page.items or ()))
             position = page.metadata
+        return items, position.version
 
+    async def _list(self) -> None:
+        items, version = await self._pages(self._decode)
         before = self._seen
         self._seen = {item.metadata.uid: item.metadata.resource_version for item in items}
-        self._version = position.version
+        self._version = version
         self._relisting()
         for uid in before.keys() - self._seen.keys():
             self._removed(uid, None)
@@ -157,6 +186,9 @@ class Tail(Watch[T]):
     `relisting` is all that tells of the changes in a gap.
     """
 
+    async def _catch_up(self) -> None:
+        """It has nothing to compare."""
+
     async def _list(self) -> None:
         request = self._request(limit="1")
         reply = await self._client.send(request)
@@ -172,8 +204,8 @@ class MetadataTail(Tail[T]):
     """The server leaves out all but each object's metadata."""
 
     def _request(self, **query: str) -> Request:
-        form = "PartialObjectMetadata" if "watch" in query else "PartialObjectMetadataList"
-        return replace(super()._request(**query), accept=f"{JSON};as={form};g=meta.k8s.io;v=v1")
+        form = _METADATA if "watch" in query else f"{_METADATA}List"
+        return replace(super()._request(**query), accept=f"{form};{_META_GROUP}")
 
 
 async def start_watch(tasks: asyncio.TaskGroup, watch: Watch[T]) -> None:

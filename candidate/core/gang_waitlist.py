@@ -111,6 +111,9 @@ class GangWaitlist:
         if self._gangs:
             self._recheck.trigger(_PAUSE + self._members * _PAUSE_PER_MEMBER)
 
+    def hurry(self) -> None:
+        self._recheck.hurry()
+
     def _drop(self, gang: _Waiting) -> None:
         del self._gangs[gang.key]
         self._members -= len(gang.members)

@@ -77,6 +77,8 @@ class CandidateScheduler:
 
         # False while the first lists are read.
         self.serving = True
+        # Set if this candidate takes part in scenarios.
+        self.on_catch_up: Callable[[Session, int], None] | None = None
         self.anchor = Anchor()
         self.anchor.on_change = self._anchor_changed
         self.snapshot = Snapshot()
@@ -157,6 +159,7 @@ class CandidateScheduler:
             gangs=True,
             same_cluster=hello.cluster_uid == self._cluster_uid,
             tunnels=True,
+            scenarios=self.on_catch_up is not None,
         )
         send(wire.CandidateMessage(welcome=welcome))
         for report in self.ledger.inventory(link):
@@ -217,6 +220,13 @@ class CandidateScheduler:
                 self.copies.begin(session)
             case "amendment":
                 self._amendments.take(session, message.amendment)
+            case "catch_up" if self.on_catch_up:
+                self.on_catch_up(session, message.catch_up)
+
+    def announce_room(self) -> None:
+        """Without the pause that spaces out rechecks."""
+        self._waitlist.hurry()
+        self._gangs.waitlist.hurry()
 
     def observe_with(self, observer: Observer) -> None:
         self._reservations.observer = self.ledger.observer = observer

@@ -73,6 +73,9 @@ class Waitlist:
         for key, waiter in list(self._templates.items()):
             self._announce(key, 1 if waiter else _ANY_NUMBER)
 
+    def hurry(self) -> None:
+        self._recheck.hurry()
+
     def _note(self, change: Change) -> None:
         self.on_change()
         if interested := len(self._interested[change]):

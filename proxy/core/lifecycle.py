@@ -1,7 +1,7 @@
 """Carries out each pod's next step (steps 5 to 8)."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -46,6 +46,8 @@ class Lifecycle:
         profiles: Mapping[str, ProxyProfile],
     ) -> None:
         self.roster = Roster()
+        # Picks the pods that a scenario has paused.
+        self.paused: Callable[[SourcePod], bool] | None = None
         self.supply = Supply(clock, api, lambda uid: self._advance(self.roster.pods[uid]))
         self.gangs = Gangs(clock, fleet, offering, self._advance)
         self._clock = clock
@@ -74,6 +76,9 @@ class Lifecycle:
             self._fleet.census.set_claimed(tracked.pod.metadata, None)
             self._offering.withdraw(tracked.applicant)
             self._advance(tracked)
+
+    def reconsider(self, tracked: Tracked) -> None:
+        self._advance(tracked)
 
     def reported(self, target: Target, report: wire.Report) -> bool:
         """False if no pod here has a claim on that attempt."""
@@ -246,6 +251,8 @@ class Lifecycle:
         if (obstacle := self.supply.obstacle(pod.metadata)) is not None:
             return self._explain(tracked, obstacle, idle) if obstacle else None
         if not applicant.pick:
+            if self.paused and self.paused(pod):
+                return self._offering.withdraw(applicant)
             applicant.standing = None
         self._offer(tracked)
         if applicant.pick and applicant.pick.approved:

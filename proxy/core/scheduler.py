@@ -1,6 +1,6 @@
 """The proxy as its links see it: routes what each candidate says."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,6 +57,7 @@ class ProxyScheduler:
         self._strays = Strays(clock, api)
         self._warnings = Warnings(clock, api, backlog, self.pods.supply, self.pods.won_by)
         self._clock = clock
+        self.for_scenarios: Callable[[Target, wire.CandidateMessage], None] = lambda *_: None
 
     def pods_in_hand(self) -> int:
         return self.offering.in_flight
@@ -99,5 +100,7 @@ class ProxyScheduler:
                     self._strays.check(target, message.report)
             case "notice":
                 self._warnings.relay(target, message.notice)
+            case "caught_up" | "trace":
+                self.for_scenarios(target, message)
             case "capacity" if message.capacity.ByteSize() <= _MAX_CAPACITY_BYTES:
                 target.capacity = wire.Capacity.FromString(message.capacity.SerializeToString())

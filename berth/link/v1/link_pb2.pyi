@@ -76,7 +76,7 @@ class CandidateBatch(_message.Message):
     def __init__(self, messages: _Optional[_Iterable[_Union[CandidateMessage, _Mapping]]] = ...) -> None: ...
 
 class ProxyMessage(_message.Message):
-    __slots__ = ("hello", "offer", "release", "gang_offer", "forget_gang", "commit", "inquiry", "settle", "deletion", "forget_template", "withdrawal", "original", "forget_original", "following", "amendment", "summons")
+    __slots__ = ("hello", "offer", "release", "gang_offer", "forget_gang", "commit", "inquiry", "settle", "deletion", "forget_template", "withdrawal", "original", "forget_original", "following", "amendment", "summons", "catch_up")
     HELLO_FIELD_NUMBER: _ClassVar[int]
     OFFER_FIELD_NUMBER: _ClassVar[int]
     RELEASE_FIELD_NUMBER: _ClassVar[int]
@@ -93,6 +93,7 @@ class ProxyMessage(_message.Message):
     FOLLOWING_FIELD_NUMBER: _ClassVar[int]
     AMENDMENT_FIELD_NUMBER: _ClassVar[int]
     SUMMONS_FIELD_NUMBER: _ClassVar[int]
+    CATCH_UP_FIELD_NUMBER: _ClassVar[int]
     hello: Hello
     offer: Offer
     release: Attempt
@@ -109,10 +110,11 @@ class ProxyMessage(_message.Message):
     following: Following
     amendment: Amendment
     summons: bytes
-    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., release: _Optional[_Union[Attempt, _Mapping]] = ..., gang_offer: _Optional[_Union[GangOffer, _Mapping]] = ..., forget_gang: _Optional[int] = ..., commit: _Optional[_Union[Attempt, _Mapping]] = ..., inquiry: _Optional[_Union[Inquiry, _Mapping]] = ..., settle: _Optional[_Union[Attempt, _Mapping]] = ..., deletion: _Optional[_Union[Deletion, _Mapping]] = ..., forget_template: _Optional[int] = ..., withdrawal: _Optional[_Union[Attempt, _Mapping]] = ..., original: _Optional[_Union[Original, _Mapping]] = ..., forget_original: _Optional[_Union[ObjectName, _Mapping]] = ..., following: _Optional[_Union[Following, _Mapping]] = ..., amendment: _Optional[_Union[Amendment, _Mapping]] = ..., summons: _Optional[bytes] = ...) -> None: ...
+    catch_up: int
+    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., release: _Optional[_Union[Attempt, _Mapping]] = ..., gang_offer: _Optional[_Union[GangOffer, _Mapping]] = ..., forget_gang: _Optional[int] = ..., commit: _Optional[_Union[Attempt, _Mapping]] = ..., inquiry: _Optional[_Union[Inquiry, _Mapping]] = ..., settle: _Optional[_Union[Attempt, _Mapping]] = ..., deletion: _Optional[_Union[Deletion, _Mapping]] = ..., forget_template: _Optional[int] = ..., withdrawal: _Optional[_Union[Attempt, _Mapping]] = ..., original: _Optional[_Union[Original, _Mapping]] = ..., forget_original: _Optional[_Union[ObjectName, _Mapping]] = ..., following: _Optional[_Union[Following, _Mapping]] = ..., amendment: _Optional[_Union[Amendment, _Mapping]] = ..., summons: _Optional[bytes] = ..., catch_up: _Optional[int] = ...) -> None: ...
 
 class CandidateMessage(_message.Message):
-    __slots__ = ("welcome", "inventory_end", "answer", "room", "gang_answer", "gang_room", "clearance", "report", "capacity", "farewell", "notice")
+    __slots__ = ("welcome", "inventory_end", "answer", "room", "gang_answer", "gang_room", "clearance", "report", "capacity", "farewell", "notice", "caught_up", "trace")
     WELCOME_FIELD_NUMBER: _ClassVar[int]
     INVENTORY_END_FIELD_NUMBER: _ClassVar[int]
     ANSWER_FIELD_NUMBER: _ClassVar[int]
@@ -124,6 +126,8 @@ class CandidateMessage(_message.Message):
     CAPACITY_FIELD_NUMBER: _ClassVar[int]
     FAREWELL_FIELD_NUMBER: _ClassVar[int]
     NOTICE_FIELD_NUMBER: _ClassVar[int]
+    CAUGHT_UP_FIELD_NUMBER: _ClassVar[int]
+    TRACE_FIELD_NUMBER: _ClassVar[int]
     welcome: Welcome
     inventory_end: InventoryEnd
     answer: Answer
@@ -135,7 +139,9 @@ class CandidateMessage(_message.Message):
     capacity: Capacity
     farewell: Farewell
     notice: Notice
-    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., inventory_end: _Optional[_Union[InventoryEnd, _Mapping]] = ..., answer: _Optional[_Union[Answer, _Mapping]] = ..., room: _Optional[_Union[Room, _Mapping]] = ..., gang_answer: _Optional[_Union[GangAnswer, _Mapping]] = ..., gang_room: _Optional[int] = ..., clearance: _Optional[_Union[Clearance, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., capacity: _Optional[_Union[Capacity, _Mapping]] = ..., farewell: _Optional[_Union[Farewell, _Mapping]] = ..., notice: _Optional[_Union[Notice, _Mapping]] = ...) -> None: ...
+    caught_up: int
+    trace: bytes
+    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., inventory_end: _Optional[_Union[InventoryEnd, _Mapping]] = ..., answer: _Optional[_Union[Answer, _Mapping]] = ..., room: _Optional[_Union[Room, _Mapping]] = ..., gang_answer: _Optional[_Union[GangAnswer, _Mapping]] = ..., gang_room: _Optional[int] = ..., clearance: _Optional[_Union[Clearance, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., capacity: _Optional[_Union[Capacity, _Mapping]] = ..., farewell: _Optional[_Union[Farewell, _Mapping]] = ..., notice: _Optional[_Union[Notice, _Mapping]] = ..., caught_up: _Optional[int] = ..., trace: _Optional[bytes] = ...) -> None: ...
 
 class Hello(_message.Message):
     __slots__ = ("protocol_version", "cluster_name", "cluster_uid", "target", "epoch")
@@ -152,13 +158,14 @@ class Hello(_message.Message):
     def __init__(self, protocol_version: _Optional[int] = ..., cluster_name: _Optional[str] = ..., cluster_uid: _Optional[str] = ..., target: _Optional[str] = ..., epoch: _Optional[int] = ...) -> None: ...
 
 class Welcome(_message.Message):
-    __slots__ = ("cluster_name", "ledger", "gangs", "same_cluster", "session", "follows", "tunnels")
+    __slots__ = ("cluster_name", "ledger", "gangs", "same_cluster", "session", "follows", "scenarios", "tunnels")
     CLUSTER_NAME_FIELD_NUMBER: _ClassVar[int]
     LEDGER_FIELD_NUMBER: _ClassVar[int]
     GANGS_FIELD_NUMBER: _ClassVar[int]
     SAME_CLUSTER_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     FOLLOWS_FIELD_NUMBER: _ClassVar[int]
+    SCENARIOS_FIELD_NUMBER: _ClassVar[int]
     TUNNELS_FIELD_NUMBER: _ClassVar[int]
     cluster_name: str
     ledger: str
@@ -166,8 +173,9 @@ class Welcome(_message.Message):
     same_cluster: bool
     session: str
     follows: bool
+    scenarios: bool
     tunnels: bool
-    def __init__(self, cluster_name: _Optional[str] = ..., ledger: _Optional[str] = ..., gangs: _Optional[bool] = ..., same_cluster: _Optional[bool] = ..., session: _Optional[str] = ..., follows: _Optional[bool] = ..., tunnels: _Optional[bool] = ...) -> None: ...
+    def __init__(self, cluster_name: _Optional[str] = ..., ledger: _Optional[str] = ..., gangs: _Optional[bool] = ..., same_cluster: _Optional[bool] = ..., session: _Optional[str] = ..., follows: _Optional[bool] = ..., scenarios: _Optional[bool] = ..., tunnels: _Optional[bool] = ...) -> None: ...
 
 class InventoryEnd(_message.Message):
     __slots__ = ()
