@@ -3,8 +3,8 @@
 from berth.api.decision import Decision, Outcome, Verdict
 from berth.framework.verdicts import SKIP, Prospect, Refusal
 from proxy.core.fleet import Target
-from proxy.core.groups import Group, Survey
-from proxy.core.rounds import NO_ANSWER, Round
+from proxy.core.offering.groups import Group, Survey
+from proxy.core.offering.rounds import NO_ANSWER, Round
 from proxy.plugins import WISH_PLUGINS
 
 MAX_VERDICTS = 12

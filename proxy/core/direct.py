@@ -17,8 +17,8 @@ from berth.link.v1 import link_pb2 as wire
 from proxy.core import writes
 from proxy.core.fleet import Target, key_of_node
 from proxy.core.gangs.register import Gangs
-from proxy.core.offering import Offering
-from proxy.core.rounds import Pick
+from proxy.core.offering.desk import Offering
+from proxy.core.offering.rounds import Pick
 from proxy.core.tracking import Tracked
 from proxy.core.writer import Writer
 

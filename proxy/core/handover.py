@@ -5,9 +5,9 @@ from collections.abc import Callable
 from berth.api.wishes import Wishes, read_wishes
 from berth.clock import Clock
 from berth.kube.objects import find_condition
-from proxy.core.explanation import MAX_LENGTH
 from proxy.core.fleet import Target
-from proxy.core.groups import ProxyProfile, Standing
+from proxy.core.offering.explanation import MAX_LENGTH
+from proxy.core.offering.groups import ProxyProfile, Standing
 from proxy.core.steps import Delegate
 from proxy.core.tracking import Tracked
 

@@ -15,14 +15,15 @@ from berth.kube.objects import Meta, PodStatus
 from berth.link.v1 import link_pb2 as wire
 from proxy.core import handover, mirror, outages, writes
 from proxy.core.direct import DirectBinder
-from proxy.core.explanation import gist
 from proxy.core.fleet import Fleet, Link, Target, virtual_node_name
 from proxy.core.following.supply import Supply
 from proxy.core.gangs.register import Gangs
-from proxy.core.groups import ProxyProfile
-from proxy.core.offering import Applicant, Offering
+from proxy.core.offering.applicant import Applicant
+from proxy.core.offering.desk import Offering
+from proxy.core.offering.explanation import gist
+from proxy.core.offering.groups import ProxyProfile
+from proxy.core.offering.rounds import Pick
 from proxy.core.pods import Choice, SourcePod
-from proxy.core.rounds import Pick
 from proxy.core.steps import TARGET_LOST, Delegate, Step, next_step
 from proxy.core.tracking import Roster, Told, Tracked
 from proxy.core.writer import Writer

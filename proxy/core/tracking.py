@@ -8,7 +8,7 @@ from berth.clock import Timer
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.fleet import key_of_node
 from proxy.core.following.amending import Amending
-from proxy.core.offering import Applicant
+from proxy.core.offering.applicant import Applicant
 from proxy.core.pods import Choice, SourcePod
 from proxy.core.steps import Delegate
 

@@ -11,8 +11,8 @@ from berth.api.names import CHOICE, DECISION, PLACED_ON, PLACING_FINALIZER
 from berth.kube.calls import STRATEGIC_PATCH, Request, delete, patch
 from berth.kube.objects import Json, PodStatus, find_condition, with_condition
 from proxy.core import tolerations
+from proxy.core.offering.rounds import Pick
 from proxy.core.pods import Choice, SourcePod
-from proxy.core.rounds import Pick
 
 # The API allows a pod 256 KiB, and Berth's other marks need some.
 _ANNOTATION_BYTES = 240 * 1024

@@ -17,9 +17,9 @@ from berth.kube.objects import Meta, Object, Requirement
 from candidate import daemon as candidate
 from proxy import daemon as proxy
 from proxy.core.census import Census
-from proxy.core.groups import Standing
 from proxy.core.node_labels import relabel
-from proxy.core.offering import Applicant
+from proxy.core.offering.applicant import Applicant
+from proxy.core.offering.groups import Standing
 from proxy.core.translation import template_of
 from tests.proxy.test_offering import CountingTarget, World
 from tests.support.builders import PREFERRED, expression, node, node_affinity, source_pod

@@ -11,8 +11,10 @@ from berth.framework.plugin import Handle
 from berth.kube.objects import Meta, Object
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.fleet import Fleet, Link
-from proxy.core.groups import ProxyProfile
-from proxy.core.offering import MAX_IN_FLIGHT, Applicant, Offering
+from proxy.core.offering.applicant import Applicant
+from proxy.core.offering.desk import Offering
+from proxy.core.offering.groups import ProxyProfile
+from proxy.core.offering.line import MAX_IN_FLIGHT
 from proxy.daemon import load_settings
 from tests.support.builders import source_pod
 from tests.support.virtual_time import VirtualClock

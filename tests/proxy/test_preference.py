@@ -8,7 +8,7 @@ import pytest
 from berth.api import names
 from berth.api.wishes import read_wishes
 from berth.link.v1 import link_pb2 as wire
-from proxy.core.offering import MAX_UNANSWERED
+from proxy.core.offering.asking import MAX_UNANSWERED
 from tests.proxy.test_admiralty import Clusters
 
 LABELS = {"a": {"region": "eu", "gpus": "8"}, "b": {"region": "US", "spot": ""}, "c": {}}

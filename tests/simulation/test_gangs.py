@@ -8,7 +8,8 @@ from berth.kube.objects import Meta, Object
 from berth.link.v1 import link_pb2 as wire
 from candidate.core import earmarks
 from candidate.core.gang_waitlist import EARMARK_SECONDS, PATIENCE
-from proxy.core.offering import MAX_IN_FLIGHT, MAX_UNANSWERED
+from proxy.core.offering.asking import MAX_UNANSWERED
+from proxy.core.offering.line import MAX_IN_FLIGHT
 from tests.simulation.calm import Calm
 from tests.simulation.store import refusal
 

@@ -17,14 +17,14 @@ from berth.framework.plugin import Cycle
 from berth.framework.verdicts import Refusal, Retry
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.decisions import clip, sum_up
-from proxy.core.explanation import MAX_LENGTH, explain
 from proxy.core.fleet import Fleet, Target
 from proxy.core.gangs.plans import Plan, is_waiting, next_plan
 from proxy.core.gangs.search import Rebuffs, Search
-from proxy.core.groups import Survey
 from proxy.core.observer import AnswerResult
-from proxy.core.offering import Offering
-from proxy.core.rounds import Pick
+from proxy.core.offering.desk import Offering
+from proxy.core.offering.explanation import MAX_LENGTH, explain
+from proxy.core.offering.groups import Survey
+from proxy.core.offering.rounds import Pick
 from proxy.core.tracking import Tracked
 
 # A review costs time for each member, and a new reason a write for each.

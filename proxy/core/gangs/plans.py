@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from berth.api.names import GANG_SIZE
-from proxy.core.groups import Group
+from proxy.core.offering.groups import Group
 from proxy.core.tracking import Tracked
 
 

@@ -12,9 +12,9 @@ from berth.link.v1 import link_pb2 as wire
 from proxy.core.decisions import clip
 from proxy.core.fleet import Fleet, Link, Target
 from proxy.core.gangs.plans import Plan
-from proxy.core.groups import Survey
-from proxy.core.offering import SWEEP_SECONDS
-from proxy.core.rounds import NO_ANSWER, Asked, Round
+from proxy.core.offering.groups import Survey
+from proxy.core.offering.rounds import NO_ANSWER, Asked, Round
+from proxy.core.offering.waking import SWEEP_SECONDS
 
 _TOO_OLD = "its candidate is too old to know of gangs"
 

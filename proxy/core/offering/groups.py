@@ -170,13 +170,12 @@ class Groups:
         clock: Clock,
         profiles: Mapping[str, ProxyProfile],
         backoff_range: tuple[float, float],
-        wake: Callable[[Group, int], None],
     ) -> None:
+        self.wake: Callable[[Group, int], None] = lambda group, pods: None
         self.by_id: dict[int, Group] = {}
         self._clock = clock
         self._profiles = profiles
         self._backoff_range = backoff_range
-        self._wake = wake
         self._ids = itertools.count(1)
         self._by_key: dict[Hashable, Group] = {}
         self._polls: dict[tuple[Group, Target], Timer] = {}
@@ -242,7 +241,11 @@ class Groups:
 
     def reopen(self, group: Group, target: Target, pods: int) -> None:
         self.clear(group, target)
-        self._wake(group, pods)
+        self.wake(group, pods)
+
+    def forget_refusals(self, target: Target) -> None:
+        for group in self.by_id.values():
+            self.clear(group, target)
 
     def clear(self, group: Group, target: Target) -> None:
         group.refusals.pop(target, None)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from berth.framework.verdicts import Refusal
 from proxy.core.fleet import Target
-from proxy.core.groups import Group
+from proxy.core.offering.groups import Group
 
 MAX_LENGTH = 32768
 _NUMBERS = re.compile(r"\d+")

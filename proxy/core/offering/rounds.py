@@ -11,7 +11,7 @@ from berth.framework.verdicts import Prospect, Refusal
 from berth.link.v1 import link_pb2 as wire
 from berth.settings.waits import Wait
 from proxy.core.fleet import Fleet, Link, Target
-from proxy.core.groups import Group, Survey
+from proxy.core.offering.groups import Group, Survey
 
 NO_ANSWER = "no answer within the filter wait"
 _LAST_RESORT_GRACES = 10

@@ -10,8 +10,8 @@ from functools import partial
 
 from berth.clock import Clock
 from proxy.core.fleet import Target
-from proxy.core.groups import Group
-from proxy.core.rounds import Asked, Round
+from proxy.core.offering.groups import Group
+from proxy.core.offering.rounds import Asked, Round
 
 _POLL_SECONDS = 0.02
 

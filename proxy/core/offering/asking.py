@@ -1,0 +1,88 @@
+"""Which targets a round asks next (step 2)."""
+
+from collections.abc import Iterator
+
+from berth.clock import Clock
+from berth.framework.verdicts import Refusal, Retry
+from berth.link.v1 import link_pb2 as wire
+from proxy.core.fleet import Fleet, Target
+from proxy.core.offering.applicant import Applicant
+from proxy.core.offering.doubts import Doubts
+from proxy.core.offering.groups import Group, Groups
+from proxy.core.offering.rounds import Asked, Round
+
+MAX_UNANSWERED = 1024
+
+
+class Asking:
+    def __init__(
+        self, clock: Clock, fleet: Fleet, groups: Groups, doubts: Doubts, turns: Iterator[int]
+    ) -> None:
+        self._clock = clock
+        self._fleet = fleet
+        self._groups = groups
+        self._doubts = doubts
+        self._turns = turns
+
+    def ask(self, applicant: Applicant, round_: Round, group: Group, again: bool) -> None:
+        busy = {*round_.asked, *round_.bids, *round_.timed_out, *(() if again else round_.declined)}
+        busy.update(round_.set_aside)
+        afresh = not (round_.asked or round_.bids or round_.set_aside)
+        if afresh and round_.shifting:
+            self._fleet.offered.set_chosen(applicant.pod.metadata, None)
+        survey = round_.survey = group.survey(self._fleet)
+        targets = [target for target in survey.open if target not in busy]
+        if afresh and (survey.preferences or round_.preferred):
+            round_.set_ranks(survey, self._fleet)
+        if round_.ranks:
+            targets = self._most_preferred(applicant, round_, group, targets)
+        elif self._doubts.by_target:
+            targets = [t for t in targets if t not in self._doubts.by_target] or targets
+        # The rest are asked if these all refuse.
+        enough = group.profile.plugins.sample_size(len(self._fleet.targets))
+        if len(targets) > enough:
+            start = next(self._turns) * enough % len(targets)
+            targets = (targets[start:] + targets[:start])[:enough]
+        if targets and not round_.ranks:
+            # Or a burst would all be offered to the one target that is behind, and then again.
+            targets += [target for target in survey.skewed if target not in busy]
+        name = applicant.pod.metadata.name
+        for target in targets:
+            assert target.link
+            if target.link.unanswered >= MAX_UNANSWERED:
+                self.decline(round_, group, target, f"{MAX_UNANSWERED} offers await its answer")
+                continue
+            wait = group.profile.wait_for(target, group.wishes)
+            round_.asked[target] = Asked(
+                self._clock.now() + wait.seconds, wait, target.link.releases
+            )
+            target.link.unanswered += 1
+            offer = group.offer(target, round_.attempt, name, applicant.avoid_nodes)
+            target.link.send(wire.ProxyMessage(offer=offer))
+
+    def decline(self, round_: Round, group: Group, target: Target, reason: str) -> None:
+        round_.declined[target] = reason
+        self._groups.remember(group, target, Refusal(reason, Retry.TEMPLATE_LATER))
+
+    def _most_preferred(
+        self, applicant: Applicant, round_: Round, group: Group, targets: list[Target]
+    ) -> list[Target]:
+        waited = self._clock.now() - applicant.attempt_at
+        swamped = [t for t in targets if t.link and t.link.unanswered >= MAX_UNANSWERED]
+        doubted = [t for t in self._doubts.of(group) if t not in targets and not round_.holds(t)]
+        awaited = [
+            target
+            for target in (*swamped, *doubted)
+            if waited < group.profile.wait_for(target, group.wishes).seconds
+        ]
+        targets = [target for target in targets if target not in awaited]
+        at_hand = round_.best_rank((*round_.asked, *round_.with_room()))
+        best = min(at_hand, round_.best_rank(targets))
+        round_.deferring = round_.best_rank(awaited) < best and bool(targets or swamped)
+        targets = [target for target in targets if round_.rank(target) == best]
+        if round_.deferring or (best == at_hand and (round_.has_room or round_.shifting)):
+            return []
+        if round_.shifting and targets:
+            targets = [targets[next(self._turns) % len(targets)]]
+            self._fleet.offered.set_chosen(applicant.pod.metadata, targets[0].key)
+        return targets
