@@ -9,6 +9,7 @@ from berth.api import kinds
 from berth.api.kinds import Kind, Model, TargetStatus
 from berth.api.names import DNS_LABEL, GROUP, VERSION
 from berth.api.policy import PLACEMENT_POLICY, PolicyStatus
+from berth.api.scenario import SCENARIO, ScenarioStatus
 from berth.kube.objects import Json
 
 KINDS = (
@@ -18,6 +19,7 @@ KINDS = (
     kinds.CLUSTER_SOURCE,
     kinds.ANCHOR,
     PLACEMENT_POLICY,
+    SCENARIO,
 )
 _READY = '.status.conditions[?(@.type=="Ready")]'
 # Name, type and path.
@@ -29,6 +31,12 @@ _TARGET_COLUMNS = [
 _SOURCE_COLUMNS = [
     ("Links", "integer", ".status.links"),
     ("Delegates", "integer", ".status.delegates"),
+]
+_SCENARIO_COLUMNS = [
+    ("Phase", "string", ".status.phase"),
+    ("Step", "integer", ".status.stepStatus.step.major"),
+    ("Age", "date", ".metadata.creationTimestamp"),
+    ("Message", "string", ".status.message"),
 ]
 _COLUMNS: dict[type[Model], list[tuple[str, str, str]]] = {
     TargetStatus: _TARGET_COLUMNS,
@@ -52,7 +60,7 @@ def definition(kind: Kind) -> Json:
             schema["required"] = ["spec"]
     if kind.status:
         properties["status"] = _schema(kind.status)
-        conditions = properties["status"]["properties"]["conditions"]
+        conditions = properties["status"]["properties"].get("conditions", {})
         conditions |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
         columns = _columns(kind.status)
         version |= {"subresources": {"status": {}}, "additionalPrinterColumns": columns}
@@ -80,6 +88,8 @@ def _columns(status: type[Model]) -> list[Json]:
         ("Age", "date", ".metadata.creationTimestamp"),
         ("Message", "string", f"{_READY}.message"),
     ]
+    if status is ScenarioStatus:
+        columns = _SCENARIO_COLUMNS
     return [{"name": name, "type": form, "jsonPath": path} for name, form, path in columns]
 
 

@@ -1,0 +1,1 @@
+"""Scenarios: what offline and live runs share, and their commands."""
