@@ -207,7 +207,7 @@ class Operation(_Part):
 
 
 class ScenarioSpec(_Part):
-    operations: tuple[Operation, ...] = Field(max_length=MAX_OPERATIONS)
+    operations: tuple[Operation, ...] = Field((), max_length=MAX_OPERATIONS)
 
 
 class StepNumber(Model):

@@ -54,9 +54,11 @@ class NodeResults(_Record):
 class ScheduleResult(NodeResults, kw_only=True):
     """One attempt. Its own "nodes" are the targets, and `targets` has the real ones."""
 
-    step: Step
-    time: float
+    step: Step | None = None
+    time: float = 0.0
     chosen: str = ""
+    # By target, of those that were asked.
+    answers: dict[str, str] = {}
     targets: dict[str, NodeResults] = {}
 
 

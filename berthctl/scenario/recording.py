@@ -61,6 +61,7 @@ class Recorder:
         self._add(results.Event(operation.id, self.step, round(now, 6), what))
 
     def attempted(self, uid: str, attempt: ScheduleResult) -> None:
+        attempt.step = self.step
         self._attempts.setdefault(uid, []).append(attempt)
 
     def pod_changed(self, pod: Pod, now: float) -> None:

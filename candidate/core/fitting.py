@@ -8,7 +8,7 @@ import numpy as np
 
 from berth.framework.listers import OBJECT_KINDS, Change, Occupant
 from berth.framework.plugin import Cycle, Trial
-from berth.framework.profile import Filtered
+from berth.framework.profile import Filtered, Ranking
 from berth.framework.verdicts import Handover, Mask, Prospect, Refusal, Retry
 from berth.link.v1 import link_pb2 as wire
 from candidate.core import earmarks
@@ -49,6 +49,8 @@ class Fitter:
     def __init__(self, snapshot: Snapshot, handovers: Handovers, holdings: Holdings) -> None:
         # By source.
         self.earmarks: dict[str, earmarks.Earmark] = {}
+        # Called as an offer is judged, before its node is charged.
+        self.on_judged: Callable[[Identity, Admitted, Ranking | None], None] | None = None
         self._holdings = holdings
         self._snapshot = snapshot
         self._handovers = handovers
@@ -122,6 +124,8 @@ class Fitter:
         self, identity: Identity, admitted: Admitted, terms: Terms, avoid: Sequence[str]
     ) -> Reserved | NoPlace:
         outlook = self.judge(admitted, terms)
+        if self.on_judged and (isinstance(outlook, NoPlace) or outlook.feasible is None):
+            self.on_judged(identity, admitted, None)
         if isinstance(outlook, NoPlace):
             return outlook
         cycle = Cycle(identity.uid, admitted.template)
@@ -133,6 +137,8 @@ class Fitter:
             best = self._best(admitted, cycle, self._avoiding(feasible, avoid))
             if isinstance(best, Refusal):
                 return NoPlace(best)
+            if self.on_judged:
+                self.on_judged(identity, admitted, best[2])
             reserved.take_node(best[0])
             reserved.score = best[1]
         elif handover and handover.row is not None:
@@ -190,7 +196,7 @@ class Fitter:
 
     def _best(
         self, admitted: Admitted, cycle: Cycle, feasible: Mask
-    ) -> tuple[int, float] | Refusal:
+    ) -> tuple[int, float, Ranking] | Refusal:
         profile = admitted.profile
         if profile.percentage is not None:
             feasible = self._sample(
@@ -204,7 +210,7 @@ class Fitter:
         self._turn += 1_000_003
         row = int(tied[self._turn % len(tied)])
         score = profile.comparable_score(cycle, ranking, row)
-        return score if isinstance(score, Refusal) else (row, score)
+        return score if isinstance(score, Refusal) else (row, score, ranking)
 
     def _sample(self, feasible: Mask, size: int) -> Mask:
         rows = np.flatnonzero(feasible)

@@ -94,7 +94,7 @@ class CandidateScheduler:
         admission = Admission(clock, self._lanes, self.snapshot)
         handovers = Handovers(self.snapshot)
         self.holdings = Holdings(self.snapshot, self.grants, self._sessions.keys())
-        fitter = Fitter(self.snapshot, handovers, self.holdings)
+        self.fitter = fitter = Fitter(self.snapshot, handovers, self.holdings)
         self._waitlist = Waitlist(clock, self.snapshot, fitter)
         self._reservations = Reservations(
             clock, fitter, self.grants, admission, self._waitlist, self.profiles

@@ -216,8 +216,6 @@ spec:
                   type: object
                 maxItems: 200000
                 type: array
-            required:
-            - operations
             type: object
           status:
             description: The schema of berth.api.scenario_results.Status.
@@ -256,5 +254,3 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
             type: object
-        required:
-        - spec

@@ -139,6 +139,7 @@ class Gang:
                 self._rebuffs.add(target, winner.reason, now)
         elif not (round_.asked or round_.bids):
             reason = explain(group, survey.reasons, survey.refusal)
+            self._tell_of_decision(search, None)
             self._say(reason, sum_up(round_, group, survey, None, survey.refusal))
             if survey.refusal and survey.refusal.retry is not Retry.ON_ROOM:
                 search.retry_templates(survey.refusal)
@@ -149,6 +150,7 @@ class Gang:
     def _place(self, search: Search, survey: Survey, target: Target) -> None:
         offering = self._around.offering
         decision = sum_up(search.round, search.group, survey, target, None)
+        self._tell_of_decision(search, target)
         places = zip(
             search.plan.members.items(), search.attempts, search.nodes[target], strict=True
         )
@@ -166,6 +168,11 @@ class Gang:
             offering.land(member.applicant)
             placing.picks[member] = member.applicant.pick
         self.changed()
+
+    def _tell_of_decision(self, search: Search, target: Target | None) -> None:
+        if on_decided := self._around.offering.on_decided:
+            for member, group in search.plan.members.items():
+                on_decided(member.applicant, search.round, group, target)
 
     def _commit_or_undo(self, placing: _Placing) -> None:
         whole = all(

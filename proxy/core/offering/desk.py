@@ -34,6 +34,8 @@ class Offering:
     ) -> None:
         # Called with a pod's UID when it has an approved pick, or a new message.
         self.on_outcome: Callable[[str], None] = lambda _: None
+        # Called as a pod's attempt is decided, while its round is still whole.
+        self.on_decided: Callable[[Applicant, Round, Group, Target | None], None] | None = None
         self.observer = Observer()
         self.backoff_range = backoff_range
         self._clock = clock
@@ -193,6 +195,8 @@ class Offering:
         # A spread's verdicts change with each pod that is placed.
         survey = round_.survey if round_.survey and not group.spreads else group.survey(self._fleet)
         applicant.decision = sum_up(round_, group, survey, target, None)
+        if self.on_decided:
+            self.on_decided(applicant, round_, group, target)
         del round_.bids[target]
         self._bidding.end(applicant, group)
         self.award(applicant, group, target, round_.attempt, cycle)
@@ -213,6 +217,8 @@ class Offering:
         overall = fault or survey.refusal
         applicant.message = explain(group, survey.reasons | own, overall)
         applicant.decision = sum_up(round_, group, survey, None, overall)
+        if self.on_decided:
+            self.on_decided(applicant, round_, group, None)
         self._abandon(applicant, group)
         self._count(applicant, group, "error" if fault else "unschedulable")
         if overall and overall.retry is not Retry.ON_ROOM:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from berth.clock import Timer
 from berth.framework.plugin import Cycle
+from berth.framework.profile import Ranking
 from berth.framework.verdicts import Prospect, Refusal
 from berth.link.v1 import link_pb2 as wire
 from berth.settings.waits import Wait
@@ -126,16 +127,25 @@ class Round:
         prospect = self.bids[target].prospect
         return max(prospect, Prospect.MAY_FIT), self.rank(target), prospect
 
-    def winner(self, group: Group, fleet: Fleet, cycle: Cycle) -> Target | Refusal:
+    def finalists(self) -> dict[Target, float]:
+        """The targets that only scores can tell apart, with those of their reservations."""
         merits = {target: self._merit(target) for target in self.bids}
         best = min(merits.values())
-        scores = {target: bid.score for target, bid in self.bids.items() if merits[target] == best}
-        if len(scores) == 1:
-            return next(iter(scores))
+        return {target: bid.score for target, bid in self.bids.items() if merits[target] == best}
+
+    def score(
+        self, group: Group, fleet: Fleet, cycle: Cycle, scores: dict[Target, float]
+    ) -> Ranking | Refusal:
         cycle.offered_scores = {target.row: score for target, score in scores.items()}
         reserved = fleet.serving(group.namespace) & False
         reserved[list(cycle.offered_scores)] = True
-        ranking = group.profile.plugins.rank(cycle, reserved)
+        return group.profile.plugins.rank(cycle, reserved)
+
+    def winner(self, group: Group, fleet: Fleet, cycle: Cycle) -> Target | Refusal:
+        scores = self.finalists()
+        if len(scores) == 1:
+            return next(iter(scores))
+        ranking = self.score(group, fleet, cycle, scores)
         if isinstance(ranking, Refusal):
             return ranking
         totals = ranking.totals.tolist()
