@@ -57,7 +57,7 @@ async def run(
         tunnels = Tunnels(client, desk)
         async with (
             monitor.serving(http_address),
-            listening(client, desk, tunnels, address, identity),
+            listening(client, desk, tunnels, address, identity, settings.namespace),
         ):
             await leadership.run(partial(_lead, settings, desk, tunnels, monitor, Metrics()))
 

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from berth.api.names import CANDIDATE_LINK
+from berth.api.names import CANDIDATE_LINK, CLUSTER_SELF, NAMESPACE_SELF, SELF_LINK
 from berth.kube.client import Client
 from berth.link.credentials import SecretName, Trust
 from berth.link.identity import Identity
@@ -28,23 +28,26 @@ def load_identity(tls_dir: Path | None, namespace: str) -> Identity:
 class _Gate:
     desk: Desk
     identity: Identity
+    # For this cluster's own proxy. Neither CA can sign for the other's sources.
+    at_home: Identity
 
     def roots(self) -> bytes:
-        trust = self.identity.trust
-        return trust.ca if trust else b""
+        return b"".join(trust.ca for trust in (self.identity.trust, self.at_home.trust) if trust)
 
     def trust_for(self, name: str) -> Trust | Ending:
-        return self.desk.refusal(name) or self.identity.trust or distrusted(name)
+        signer = self.at_home if name in (CLUSTER_SELF, NAMESPACE_SELF) else self.identity
+        return self.desk.refusal(name) or signer.trust or distrusted(name)
 
 
 @asynccontextmanager
 async def listening(
-    client: Client, desk: Desk, tunnels: Tunnels, address: str, identity: Identity
+    client: Client, desk: Desk, tunnels: Tunnels, address: str, identity: Identity, namespace: str
 ) -> AsyncIterator[None]:
-    listener = Listener(
-        identity, _Gate(desk, identity), {CONNECT: desk.attend, TUNNEL: tunnels.attend}
-    )
+    at_home = Identity(SecretName(namespace, SELF_LINK))
+    gate = _Gate(desk, identity, at_home)
+    listener = Listener(identity, gate, {CONNECT: desk.attend, TUNNEL: tunnels.attend}, at_home)
     async with listener.listening(address), asyncio.TaskGroup() as tasks:
-        keeping = tasks.create_task(identity.keep_current(client))
+        keepers = [tasks.create_task(each.keep_current(client)) for each in (identity, at_home)]
         yield
-        keeping.cancel()
+        for keeper in keepers:
+            keeper.cancel()

@@ -4,6 +4,7 @@ from berth.kube.client import Client
 from berth.link.credentials import SecretName
 from berth.link.dialer import Connection, Dialer
 from berth.link.pipes import CONNECT
+from proxy.self_link import SelfDialer
 from proxy.session import Sessions
 
 
@@ -13,4 +14,5 @@ async def keep_dialing(
     async def attend(connection: Connection) -> str:
         return str(await sessions.run(connection.open(CONNECT), connection.opened.set))
 
-    await Dialer(client, sessions.target.key, endpoint, secret, attend, sessions.failed).run()
+    dialer = SelfDialer if sessions.built_in else Dialer
+    await dialer(client, sessions.target.key, endpoint, secret, attend, sessions.failed).run()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from berth.api import kinds
 from berth.api.kinds import TargetSpec
-from berth.api.names import TARGET_SPEC, VIRTUAL_NODE
+from berth.api.names import CANDIDATE_SCHEDULER, SELF_LINK, TARGET_SPEC, VIRTUAL_NODE
 from berth.clock import timestamp
 from berth.kube.calls import delete, patch, resource_path
 from berth.kube.client import ApiError
@@ -191,11 +191,14 @@ class Keeper:
         target = kept.target
         hello = wire.Hello(target=target.key)
         hello.MergeFrom(self._hello)
-        sessions = Sessions(self._scheduler, target, hello, kept.changed.set)
+        sessions = Sessions(self._scheduler, target, hello, kept.changed.set, spec.self_alone)
         secret = SecretName(target.namespace or self._settings.namespace, spec.credentials_secret)
         try:
             if spec.dials_in:
                 await self._reception.expect(self._term, sessions, secret)
+            elif spec.self_alone:
+                secret = SecretName(self._settings.namespace, SELF_LINK)
+                await keep_dialing(self._client, sessions, CANDIDATE_SCHEDULER, secret)
             else:
                 await keep_dialing(self._client, sessions, spec.endpoint, secret)
         finally:

@@ -27,6 +27,7 @@ class Sessions:
     hello: wire.Hello
     # Called when the Target's status may have changed.
     changed: Callable[[], None]
+    built_in: bool = False
 
     def failed(self, problem: str) -> None:
         """The text goes into the Target's status, and to waiting pods."""
@@ -76,7 +77,7 @@ class Sessions:
                             inventory.append(message.report)
                         elif kind == "inventory_end" and welcome:
                             deadline.reschedule(None)
-                            link = Link(welcome, outbox.send)
+                            link = Link(welcome, outbox.send, built_in=self.built_in)
                             self.scheduler.link_opened(self.target, link, inventory)
                             inventory.clear()
                             opened()

@@ -56,7 +56,7 @@ def definition(kind: Kind) -> Json:
     version: Json = {"name": VERSION, "served": True, "storage": True}
     if kind.spec:
         properties["spec"] = _schema(kind.spec)
-        if "required" in properties["spec"]:
+        if properties["spec"].keys() & {"required", "x-kubernetes-validations"}:
             schema["required"] = ["spec"]
     if kind.status:
         properties["status"] = _schema(kind.status)

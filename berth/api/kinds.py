@@ -19,7 +19,7 @@ ENDPOINT = rf"^([a-zA-Z0-9][-a-zA-Z0-9.]*|\[[0-9a-fA-F:]+\]):0*({_PORT})$"
 NAMESPACE_PATTERN = r"^[-a-z0-9*]{1,63}$"
 HOST_PATTERN = r"^[-a-z0-9.*]{1,253}$"
 CONNECTED = "connected"
-_ONE_WAY = "set either endpoint or dialsIn"
+_ONE_WAY = "set either endpoint or dialsIn, with credentialsSecret; or self alone"
 
 
 class Model(BaseModel):
@@ -42,7 +42,10 @@ class TargetSpec(Model):
         json_schema_extra={
             "x-kubernetes-validations": [
                 {
-                    "rule": "has(self.endpoint) != (has(self.dialsIn) && self.dialsIn)",
+                    "rule": "has(self.credentialsSecret) "
+                    "? has(self.endpoint) != (has(self.dialsIn) && self.dialsIn) "
+                    ": has(self.self) && self.self "
+                    "&& !has(self.endpoint) && !(has(self.dialsIn) && self.dialsIn)",
                     "message": _ONE_WAY,
                 }
             ]
@@ -61,9 +64,10 @@ class TargetSpec(Model):
         False,
         alias="self",
         description="The candidate runs in this same cluster. Pods are bound straight to its real "
-        "nodes, with no delegate. Only for a ClusterTarget.",
+        "nodes, with no delegate. It needs no endpoint and no Secret.",
     )
     credentials_secret: str = Field(
+        "",
         description="The Secret with ca.crt, tls.crt and tls.key: in a Target's own namespace, "
         "or for a ClusterTarget in the proxy's. With dialsIn it has the ca.crt that signs the "
         "candidate's certificate, and to renew that, ca.key.",
@@ -96,9 +100,15 @@ class TargetSpec(Model):
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
-        if bool(self.endpoint) == self.dials_in:
+        ways = bool(self.endpoint) + self.dials_in
+        if not (ways == 1 if self.credentials_secret else self.is_self and not ways):
             raise ValueError(_ONE_WAY)
         return self
+
+    @property
+    def self_alone(self) -> bool:
+        """The proxy finds the candidate beside it, and makes the credentials."""
+        return not self.credentials_secret
 
 
 class Condition(Model):

@@ -63,6 +63,13 @@ TARGET_SPEC = f"{GROUP}/target-spec"
 # Each daemon's own Secret, with its CA, for the peers that dial it.
 PROXY_LINK = "berth-proxy-link"
 CANDIDATE_LINK = "berth-candidate-link"
+# The CA for the Targets that have `self` alone, and the name in their candidate's certificate.
+SELF_LINK = "berth-self-link"
+SELF_HOST = "self.berth.invalid"
+# The sources that these are: for a ClusterTarget one that needs no grant, and that no object can
+# be named after, and for a Target one that does.
+CLUSTER_SELF = "berth:self"
+NAMESPACE_SELF = "berth-self"
 # On a dialer's Secret: "true" lets Berth renew the certificate in it.
 RENEW = f"{GROUP}/renew"
 # On what `berthctl link` made: the source's UID, and the target's UID with the Target's name.

@@ -202,9 +202,9 @@ class PolicySpec(_Strict):
 
     @cached_property
     def reads_capacity(self) -> bool:
-        return any(map(is_measured, self._property_names()))
+        return any(map(is_measured, self.property_names()))
 
-    def _property_names(self) -> Iterator[str]:
+    def property_names(self) -> Iterator[str]:
         affinity = self.affinity.cluster_affinity
         preferences = [term.preference for term in affinity.preferred]
         required = affinity.required.cluster_selector_terms if affinity.required else ()
@@ -266,6 +266,8 @@ class Policy:
     judgements: Mapping[str, Judgement] = field(default_factory=dict)
     # Picked by PickN, and not used until the status has it, from where a restart reads it.
     unrecorded: frozenset[str] = frozenset()
+    # Likely mistakes, which hold no pod.
+    remarks: tuple[str, ...] = ()
 
     def selects(self, key: str) -> bool:
         return key in self.judgements and self.judgements[key].selected

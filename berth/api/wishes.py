@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import NamedTuple, TypeVar
 
@@ -46,8 +47,15 @@ _NO_WISH = {
 }
 
 
+_OURS = f"{names.GROUP}/"
+_RESTRICTING = (names.TARGETS, names.TARGET_SELECTOR, names.POLICY, names.GANG, names.GANG_SIZE)
+# Ends a key, as no real one can, that a label and an annotation give different values.
+_CONTRADICTED = " as a label"
+
+
 class GangWish(NamedTuple):
     name: str
+    # 0 if it cannot be read.
     size: int
 
 
@@ -89,6 +97,29 @@ def wish_annotations(annotations: Mapping[str, str]) -> tuple[tuple[str, str], .
     )
 
 
+def wishes_in_labels(pod: Meta) -> dict[str, str]:
+    """The annotations that its labels stand for, so that it is never placed against one."""
+    found = {}
+    for label, text in pod.labels.items():
+        if label.startswith(_OURS) and (key := label.lower()) in _READ:
+            given = [as_word(said) for k, said in pod.annotations.items() if k.lower() == key]
+            if not given:
+                found[key] = text
+            elif key in _RESTRICTING and as_word(text) not in given:
+                found[key + _CONTRADICTED] = text
+    return found
+
+
+def label_remarks(labels: Mapping[str, str]) -> list[str]:
+    return [
+        f"{key} is a label, and belongs in annotations. It counts unless one has that key"
+        if key.lower() in (*_READ, names.ELECT)
+        else f"the label {key} has no effect"
+        for key in labels
+        if key.startswith(_OURS)
+    ]
+
+
 def read_wishes(annotations: Mapping[str, str]) -> Wishes | Refusal:
     try:
         given = _by_key(wish_annotations(annotations))
@@ -117,13 +148,14 @@ def failover_wish(annotations: Mapping[str, str]) -> bool | None:
 
 
 def gang_wish(annotations: Mapping[str, str]) -> GangWish | None:
-    """None too if it cannot be read, for which `read_wishes` has the reason."""
+    """None too if its name cannot be read, for which `read_wishes` has the reason."""
     if names.GANG not in map(str.lower, annotations):
         return None
-    try:
-        return _gang(dict(wish_annotations(annotations)))
-    except _BadAnnotationError:
-        return None
+    given, wish = dict(wish_annotations(annotations)), None
+    with suppress(_BadAnnotationError):
+        wish = GangWish(_read(given, names.GANG, _gang_name) or "", 0)
+        wish = _gang(given)
+    return wish
 
 
 def policy_of(pod: Meta) -> str:
@@ -209,6 +241,9 @@ def _is_set(text: str) -> bool:
 def _by_key(annotations: tuple[tuple[str, str], ...]) -> dict[str, str]:
     given: dict[str, str] = {}
     for key, text in annotations:
+        if key.endswith(_CONTRADICTED):
+            cause = f"the label of that key says {text!r}; remove one"
+            raise _BadAnnotationError(f"{key.removesuffix(_CONTRADICTED)}: {cause}")
         if key not in _READ:
             close = get_close_matches(key, _READ, n=1, cutoff=0.85)
             raise _BadAnnotationError(f"{key}: unknown" + "".join(f"; is it {c}?" for c in close))

@@ -15,6 +15,7 @@ from berth.link import transport
 from berth.link.credentials import CredentialsError, SecretName, credentials_in
 from berth.link.pipes import In, Method, Out, Pipe
 from berth.link.renewal import keep_renewed
+from berth.pki import Credentials
 
 # Behind one Service, each dial reaches some replica. A standby says so, and another dial follows.
 _REPLICA_TRIES = 5
@@ -87,7 +88,7 @@ class Dialer:
         """Why it ended."""
         try:
             async with (
-                await open_channel(self.client, self.endpoint, self.secret) as channel,
+                await self._open_channel() as channel,
                 asyncio.TaskGroup() as tasks,
             ):
                 connection = Connection(channel, opened)
@@ -104,6 +105,9 @@ class Dialer:
             problem = str(group.exceptions[0])
         return problem
 
+    async def _open_channel(self) -> grpc.aio.Channel:
+        return await open_channel(self.client, self.endpoint, self.secret)
+
     async def _renew(self, connection: Connection) -> None:
         await connection.opened.wait()
         await keep_renewed(self.client, self.secret, connection.channel)
@@ -113,7 +117,12 @@ async def open_channel(
     client: Client, endpoint: str, secret: SecretName, options: Sequence[tuple[str, int]] = ()
 ) -> grpc.aio.Channel:
     """Reads the Secret anew each time, so that mending it takes effect. Raises CredentialsError."""
-    own = credentials_in(secret, (await secret.read(client)).data)
+    return channel_to(endpoint, credentials_in(secret, (await secret.read(client)).data), options)
+
+
+def channel_to(
+    endpoint: str, own: Credentials, options: Sequence[tuple[str, int | str]]
+) -> grpc.aio.Channel:
     tls = grpc.ssl_channel_credentials(own.ca, own.key, own.certificate)
     return grpc.aio.secure_channel(f"dns:///{endpoint}", tls, [*_OPTIONS, *options])
 

@@ -49,15 +49,21 @@ class _Caller:
 
 class Listener:
     def __init__(
-        self, identity: Identity, gate: Gate, handlers: Mapping[Method[Any, Any], Handler]
+        self,
+        identity: Identity,
+        gate: Gate,
+        handlers: Mapping[Method[Any, Any], Handler],
+        second: Identity | None = None,
     ) -> None:
+        """`second` is shown to the callers that ask for its host by name."""
+        self._second = second
         self._identity = identity
         self._gate = gate
         self._handlers = handlers
         self._callers: dict[tuple[str, bytes], _Caller] = {}
         # gRPC needs a certificate before there is one. Nobody trusts this, and it trusts nobody.
         self._stand_in = pki.Authority.create("unlinked").issue("unlinked", hosts=["berth.invalid"])
-        self._served = self._stand_in
+        self._served = [self._stand_in]
 
     @asynccontextmanager
     async def listening(self, address: str) -> AsyncIterator[None]:
@@ -93,7 +99,9 @@ class Listener:
     def _changed_tls(self) -> Any:
         """gRPC asks before each handshake."""
         own = self._identity.own or self._stand_in
-        current = own._replace(ca=self._gate.roots() or self._stand_in.ca)
+        current = [own._replace(ca=self._gate.roots() or self._stand_in.ca)]
+        if second := self._second and self._second.own:
+            current.append(second)
         if current == self._served:
             return None
         self._served = current
@@ -167,8 +175,9 @@ def distrusted(name: str) -> Ending:
     return Ending("UNAUTHENTICATED", f"no CA that is trusted for {name!r} signed the certificate")
 
 
-def _tls(own: pki.Credentials) -> Any:
-    return grpc.ssl_server_certificate_configuration([(own.key, own.certificate)], own.ca)
+def _tls(served: list[pki.Credentials]) -> Any:
+    pairs = [(own.key, own.certificate) for own in served]
+    return grpc.ssl_server_certificate_configuration(pairs, served[0].ca)
 
 
 async def _write(context: _Context, message: object) -> None:

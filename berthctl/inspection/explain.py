@@ -7,6 +7,7 @@ import msgspec
 
 from berth.api import kinds, names
 from berth.api.decision import Decision, Verdict, read_decision
+from berth.api.wishes import gang_wish, label_remarks
 from berth.errors import UserError
 from berth.kube.calls import resource_path
 from berth.kube.client import ApiError
@@ -36,6 +37,7 @@ class Explanation(msgspec.Struct, rename="camel"):
     policy_snapshot: str = ""
     # Why it has failed, or is placed and not Ready.
     problems: list[str] = []
+    gang: str = ""
 
 
 async def read_explanation(cluster: Cluster, namespace: str | None, given: str) -> Explanation:
@@ -64,7 +66,7 @@ def why_not_berths(pod: SourcePod) -> str:
         return f"is a delegate; explain its pod {name} in the context of the source {source}"
     if scheduler != names.DEFAULT_SCHEDULER:
         return ""
-    if any(key.lower().endswith("/elect") for key in meta.annotations):
+    if any(key.lower().endswith("/elect") for key in (*meta.annotations, *meta.labels)):
         return (
             f"was not elected: its namespace needs the label {names.ENABLED}=true, and the webhook "
             "must run, when a pod is created"
@@ -92,6 +94,8 @@ def explanation_of(pod: SourcePod) -> Explanation:
     problems = _problems(status) if pod.placed or pod.finished else []
     if find_condition(status.conditions, "Ready").get("reason") == TARGET_LOST and not pod.finished:
         notes.append("For the outage and its failover, run berthctl status; for its fix, doctor.")
+    gang = gang_wish(meta.annotations)
+    notes += (f"Note: {remark}." for remark in label_remarks(meta.labels))
     return Explanation(
         title,
         meta.uid,
@@ -103,6 +107,7 @@ def explanation_of(pod: SourcePod) -> Explanation:
         notes,
         snapshot,
         problems,
+        f"{gang.name}, whose {gang.size or 'other'} members go to one target" if gang else "",
     )
 
 
@@ -153,6 +158,7 @@ def describe(explanation: Explanation) -> str:
             ("Pod", explanation.pod),
             ("UID", explanation.uid),
             ("Profile", explanation.profile),
+            ("Gang", explanation.gang),
             ("Phase", explanation.phase),
             *(("Problem", problem) for problem in explanation.problems),
             ("Placed on", explanation.placed_on),

@@ -27,6 +27,8 @@ _FIXES = {
     r"^InvalidSpec": "correct that field: kubectl edit {object}",
     r"^NotSelf": "point it at this cluster's own candidate, or unset self: kubectl edit {object}",
     r"^NoVirtualNode": "remove what stands in the way of the Node {node}",
+    r"the chart \S+ is not installed": "install it there, as docs/install.md shows",
+    rf"named '{names.NAMESPACE_SELF}'": "have the cluster's owner create it: see docs/clusters.md",
     r"Secret \S+.*forbidden": f"let the daemon's service account get that Secret, or {_RELINK}",
     r"Secret |certificate has expired": f"mend the Secret, or {_RELINK}",
     r"PERMISSION_DENIED": f"create that Source or ClusterSource in the target, or {_RELINK}",

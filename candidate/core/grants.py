@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from berth.api.kinds import ClusterSourceSpec, Follow, SourceSpec
+from berth.api.names import CLUSTER_SELF
 from berth.errors import describe_invalid
 from berth.kube.objects import Object
 from berth.settings.waits import Wait, wait_from
@@ -27,6 +28,10 @@ class Grant(NamedTuple):
     allow_exec: bool
 
 
+# Whoever makes a `self` ClusterTarget owns the cluster.
+_AT_HOME = Grant(("*",), None, False, {}, "", Follow(kinds=()), False, False)
+
+
 class Grants:
     def __init__(self, own_namespace: str) -> None:
         self.on_change: Callable[[], None] = lambda: None
@@ -34,7 +39,7 @@ class Grants:
         self.objects: dict[str, Object] = {}
         self._own_namespace = own_namespace
         # By source name, then by the Source's namespace, which is "" for the ClusterSource.
-        self._grants: dict[str, dict[str, Grant]] = {}
+        self._grants: dict[str, dict[str, Grant]] = {CLUSTER_SELF: {"": _AT_HOME}}
         self._problems: dict[str, str] = {}
         self._by_uid: dict[str, tuple[str, str]] = {}
 

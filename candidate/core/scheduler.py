@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from berth.api.names import CLUSTER_SELF, NAMESPACE_SELF
 from berth.api.references import Followed
 from berth.backlog import Backlog
 from berth.clock import Clock
@@ -256,6 +257,8 @@ class CandidateScheduler:
         if offer.direct:
             at_home = link.route.startswith(f"{self._cluster_uid}/")
             return "" if at_home else "a direct offer must come from this cluster"
+        if link.source in (CLUSTER_SELF, NAMESPACE_SELF):
+            return "a `self` link makes no delegates"
         if not self.anchor.uid:
             return "the Anchor that owns delegates is missing or being deleted"
         return "the API server is behind" if self._lanes.behind(link.source) else ""

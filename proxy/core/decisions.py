@@ -68,8 +68,7 @@ def _verdict(target: Target, round_: Round, group: Group, survey: Survey, chosen
         outcome = "NoAnswer"
     else:
         outcome = "Refused" if reason else "NotAsked"
-        if not reason and round_.best_rank(round_.bids) < round_.rank(target):
-            reason = "a preferred target had room"
+        reason = reason or _why_not_asked(target, round_)
     return Verdict(
         target.key,
         outcome,
@@ -82,6 +81,14 @@ def _verdict(target: Target, round_: Round, group: Group, survey: Survey, chosen
         group.pre_bind_waits.get(target, ""),
         {} if vetoes else _places(target, round_, survey),
     )
+
+
+def _why_not_asked(target: Target, round_: Round) -> str:
+    if not round_.bids:
+        return "the attempt ended before its turn"
+    if round_.best_rank(round_.bids) < round_.rank(target):
+        return "a preferred target had room"
+    return "a target that was asked before it had room"
 
 
 def _places(target: Target, round_: Round, survey: Survey) -> dict[str, int]:

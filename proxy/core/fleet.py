@@ -21,6 +21,10 @@ from proxy.core.census import Census
 
 CONNECTING = "connecting"
 _NODE_PREFIX = "berth-"
+_OWN_LINK = (
+    "spec.self: only a ClusterTarget may name its own candidate; "
+    "remove endpoint, dialsIn and credentialsSecret"
+)
 _NO_POLICY = Policy("", PolicySpec.model_validate({}), "not found in the pod's namespace")
 
 
@@ -50,6 +54,8 @@ class Link:
     send: Callable[[wire.ProxyMessage], None]
     # The Target was `self` when it opened. Fixed, so that an offer and its commit mean the same.
     direct: bool = False
+    # It was dialed for `self` alone, and so leads to the candidate of the cluster's owner.
+    built_in: bool = False
     unanswered: int = 0
     releases: int = 0
 
@@ -98,8 +104,11 @@ class Target:
 
     @property
     def is_self(self) -> bool:
+        return bool(self.spec and self.spec.is_self)
+
+    def binds_directly(self, link: Link) -> bool:
         # A namespace's owner could bring a candidate that names any node.
-        return bool(self.spec and self.spec.is_self and not self.namespace)
+        return self.is_self and (link.built_in or not self.namespace)
 
     @property
     def cordoned(self) -> bool:
@@ -181,8 +190,8 @@ class Fleet:
         target.labels, target.deleted = meta.labels, meta.deletion_timestamp is not None
         try:
             target.spec, target.spec_problem = TargetSpec.model_validate(resource.spec), ""
-            if target.spec.is_self and meta.namespace:
-                target.spec_problem = "spec.self: only a ClusterTarget may bind pods to real nodes"
+            if target.spec.is_self and meta.namespace and not target.spec.self_alone:
+                target.spec_problem = _OWN_LINK
             title = f"{'Target' if meta.namespace else 'ClusterTarget'} {target.key}"
             target.filter_wait = wait_from(target.spec.filter_wait, title)
             target.taints = tuple(Taint(t.key, t.effect, t.value) for t in target.spec.taints)

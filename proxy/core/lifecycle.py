@@ -13,7 +13,7 @@ from berth.kube.calls import Api, Reply
 from berth.kube.events import EventRecorder
 from berth.kube.objects import Meta, PodStatus
 from berth.link.v1 import link_pb2 as wire
-from proxy.core import handover, mirror, outages, writes
+from proxy.core import handover, mirror, outages, remarks, writes
 from proxy.core.direct import DirectBinder
 from proxy.core.fleet import Fleet, Link, Target, virtual_node_name
 from proxy.core.following.supply import Supply
@@ -191,7 +191,11 @@ class Lifecycle:
             if brings != applicant.brings:
                 self._offering.withdraw(applicant)
                 applicant.brings = brings
-        self._offering.submit(applicant, tracked.pod)
+        before, pod = applicant.group, tracked.pod
+        self._offering.submit(applicant, pod)
+        if (group := applicant.group) and group is not before and not tracked.claim:
+            for remark in remarks.on_pod(pod.metadata, group.wishes, self._fleet):
+                self._events(pod).record(pod.metadata, "DoubtfulWish", remark, warning=True)
 
     def _take_unlinked(self, usual: Step, tracked: Tracked, key: str, idle: bool) -> None:
         target, pod = self._fleet.by_key.get(key), tracked.pod

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 import msgspec
+from msgspec.structs import replace
 
 from berth.api.names import CHOICE, PLACED_ON, PLACING_FINALIZER
 from berth.api.references import Outline, outline_of
+from berth.api.wishes import wishes_in_labels
 from berth.kube.calls import resource_path
 from berth.kube.objects import Fields, Meta, Pod, decode_pod
 
@@ -25,6 +27,8 @@ class Choice(Fields, frozen=True):
     lifted: tuple[tuple[int, int | None], ...] = ()
     # The kubelet turned its delegate away before it ran.
     rejected: bool = False
+    # The key of the namespace's `self` Target that bound the pod, which has no delegate.
+    direct: str = ""
 
 
 _decode_choice = msgspec.json.Decoder(Choice).decode
@@ -43,6 +47,9 @@ class SourcePod:
     @classmethod
     def parse(cls, raw: bytes | msgspec.Raw) -> "SourcePod":
         view = decode_pod(raw)
+        if labelled := wishes_in_labels(view.metadata):
+            meta = replace(view.metadata, annotations=view.metadata.annotations | labelled)
+            view = replace(view, metadata=meta)
         choice = _read_choice(view.metadata)
         # An emptied mark says that the kubelet rejected the delegate, which is being replaced.
         replacing = choice is not None and view.metadata.annotations.get(PLACED_ON) == ""
@@ -76,7 +83,9 @@ class SourcePod:
 
     @property
     def placed_in(self) -> str:
-        """The name of its target. Empty unless Berth has placed it."""
+        """For a pod on a real node, the key of its target. Empty unless Berth has placed it."""
+        if self.choice and self.choice.direct:
+            return self.choice.direct
         return self.metadata.annotations.get(PLACED_ON, "").partition("/")[0]
 
     def path(self, subresource: str = "") -> str:

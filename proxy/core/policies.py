@@ -9,6 +9,7 @@ from berth.api.policy import Policy, PolicySpec
 from berth.clock import Clock, Debounced, timestamp
 from berth.errors import describe_invalid
 from berth.kube.objects import Json, Meta, Object, with_condition
+from proxy.core import remarks
 from proxy.core.fleet import Fleet
 from proxy.plugins.policy_choice import judge
 
@@ -94,7 +95,9 @@ class Policies:
             entry.held = frozenset(key for key, judged in judgements.items() if judged.selected)
             picked = entry.held if policy.spec.placement_type == "PickN" else frozenset()
             unrecorded = picked - _recorded(entry.resource)
-            policy = entry.policy = replace(policy, judgements=judgements, unrecorded=unrecorded)
+            doubts = remarks.on_policy(policy.spec, targets)
+            policy = replace(policy, judgements=judgements, unrecorded=unrecorded, remarks=doubts)
+            entry.policy = policy
         before = self._fleet.policy(meta.namespace, meta.name)
         if policy != before:
             self._fleet.policies[meta.namespace, meta.name], entry.settled = policy, False
@@ -146,7 +149,7 @@ def _status(policy: Policy, old: Json, now: str) -> Json:
         "type": "Ready",
         "status": str(reason == "Selected"),
         "reason": reason,
-        "message": message,
+        "message": "; ".join((message, *policy.remarks)),
     }
     conditions = list(with_condition(tuple(old.get("conditions", ())), ready, now))
     return {"conditions": conditions, "snapshot": policy.snapshot, "targetClusters": listed}

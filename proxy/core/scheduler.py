@@ -63,7 +63,7 @@ class ProxyScheduler:
         return self.offering.in_flight
 
     def link_opened(self, target: Target, link: Link, inventory: list[wire.Report]) -> None:
-        target.link, target.lost_since, link.direct = link, None, target.is_self
+        target.link, target.lost_since, link.direct = link, None, target.binds_directly(link)
         for report in self.pods.link_opened(target, inventory):
             self._strays.check(target, report)
         if link.welcome.follows:

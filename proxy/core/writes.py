@@ -53,6 +53,10 @@ def direct_binding(pod: SourcePod, pick: Pick, placed_on: str, decision: Decisio
     """With the marks that step 5 would have written, less the choice."""
     manifest = binding(pod, pick.node, placed_on)
     marks = _decision_mark(pod, decision) | pick.cycle.annotations
+    if pick.target.namespace:
+        # `placed_on` has its name alone, which a ClusterTarget may have too.
+        own = Choice(pod.metadata.uid, attempt=pick.attempt.number, direct=pick.target.key)
+        marks[CHOICE] = _encode(own)
     manifest["metadata"]["annotations"] |= {key: text for key, text in marks.items() if text}
     return manifest
 

@@ -36,7 +36,10 @@ def elect(pod: NewPod, schedulers: Sequence[str]) -> Verdict:
     """`schedulers` are the proxy's profiles. The patched pod gets an empty verdict."""
     meta, annotations, own = pod.metadata, pod.metadata.annotations, pod.spec.scheduler_name
     key = names.ELECT if _words(annotations, names.ELECT) else admiralty.ELECT
-    asked = _words(annotations, key) - set(NO)
+    said = _words(annotations, key)
+    if not said and names.ELECT in meta.labels:
+        key, said = names.ELECT, {as_word(meta.labels[names.ELECT])}
+    asked = said - set(NO)
     if not asked or own in schedulers or names.SOURCE in meta.labels:
         return Verdict()
     # Admiralty looks at no value.

@@ -56,6 +56,8 @@ def test_only_enabled_namespaces_elect(sandbox):
 
 def test_what_a_pod_says_is_kept_or_refused(source):
     assert outcome(source, {"Berth.dev/Elect": " Yes"}) == "berth-proxy"
+    assert outcome(source, {}, labels=ASKS) == "berth-proxy"
+    assert outcome(source, {names.ELECT: "no"}, labels=ASKS) == "default-scheduler"
     assert "spec.nodeName would keep the pod here" in outcome(source, nodeName="n")
     own = plain(annotations=ASKS, schedulerName="volcano")
     reply = source.request("POST", "pods", own, dryRun="All")

@@ -4,7 +4,7 @@ import pytest
 
 from berth.api import names
 from berthctl.sandbox.nodes import node_manifest
-from tests.support.builders import pod_json
+from tests.support.builders import pod_json, resource
 from tests.support.daemons import add_daemon
 from tests.support.helm import ROOT
 from tests.support.sandbox import berthctl, eventually, own_sandbox, target_path
@@ -41,5 +41,51 @@ def test_bursting_example_fills_the_source_first(tmp_path):
         eventually(lambda: box.link("target-1").get("reason") == "NotSelf")
         home.create(pod_json("misled", annotations={names.TARGETS: "target-1"}))
         box.reason("misled", "spec.self: its candidate runs in another cluster")
+        for name in box.folder.names():
+            assert "Traceback" not in box.folder.log(name).read_text(errors="replace"), name
+
+
+@pytest.mark.slow
+def test_self_alone_in_both_scopes(tmp_path):
+    with own_sandbox(tmp_path, targets=1) as box:
+        home, kubeconfig = box.source, f"--kubeconfig={box.folder.kubeconfig}"
+        home.create(node_manifest("own-1"), namespaced=False)
+        alone = {"self": True}
+        home.create(resource(names.API_VERSION, "ClusterTarget", "local", spec=alone), False)
+        eventually(lambda: "is not installed in" in box.link("local").get("message", ""))
+        add_daemon(box, home, "candidate", behind_services=True)
+        eventually(lambda: box.link("local")["status"] == "True")
+        home.create(pod_json("wide", annotations={names.PREFER: "lcoal,local"}))
+        assert box.in_phase("wide", "Running")["spec"]["nodeName"] == "own-1"
+        typo = ("DoubtfulWish", "berth.dev/prefer: no Target or ClusterTarget is named lcoal")
+        eventually(lambda: typo in home.events("wide"))
+        home.delete(target_path("local"))
+
+        home.create(resource(names.API_VERSION, "Target", "mine", spec=alone))
+        for number in range(2):
+            marks = {names.GANG: "g", names.GANG_SIZE: "2", names.TARGETS: "mine"}
+            home.create(pod_json(f"g-{number}", annotations=marks))
+        box.reason("g-0", "no Source or ClusterSource named 'berth-self'")
+        grant = resource(names.API_VERSION, "ClusterSource", names.NAMESPACE_SELF)
+        home.create(grant | {"spec": {"namespaces": ["other"]}}, False)
+        box.reason("g-0", "namespace 'default' is not granted")
+        home.create(resource(names.API_VERSION, "Source", names.NAMESPACE_SELF))
+        box.in_phase("g-1", "Running")
+        # A later member finds the gang's home.
+        home.create(pod_json("g-2", annotations=marks))
+        assert box.in_phase("g-2", "Running")["spec"]["nodeName"] == "own-1"
+        told = berthctl("explain", "g-2", kubeconfig, "--context=source").stdout
+        assert "g, whose 2 members go to one target" in told
+        assert not box.delegates()
+
+        # The links' CA cannot sign for these sources, and the first certificate is still served.
+        berthctl("link", kubeconfig, "--source=source", "--target=source", "--target-name=linked")
+        posing = ("--source=source", "--target=source", "--target-name=posing", "--timeout=3s")
+        home.delete(f"/apis/{names.API_VERSION}/clustersources/{names.NAMESPACE_SELF}")
+        named = f"--source-name={names.NAMESPACE_SELF}"
+        assert (
+            "no CA that is trusted"
+            in berthctl("link", kubeconfig, *posing, named, check=False).stderr
+        )
         for name in box.folder.names():
             assert "Traceback" not in box.folder.log(name).read_text(errors="replace"), name

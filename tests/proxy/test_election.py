@@ -41,6 +41,8 @@ CASES = {
     "false": ({names.ELECT: "False"}, {}, LEFT),
     "Admiralty's false": ({admiralty.ELECT: "false"}, {}, LEFT),
     "Berth's goes first": ({names.ELECT: "no", admiralty.ELECT: ""}, {}, LEFT),
+    "as a label": ({}, {"labels": ASKS}, ELECTED),
+    "a label goes last": ({admiralty.ELECT: "no"}, {"labels": ASKS}, LEFT),
     "a delegate": (ASKS, {"labels": {names.SOURCE: "a"}}, LEFT),
     "a DaemonSet's": (ASKS, {"meta": {"ownerReferences": [DAEMON_SET]}}, LEFT),
     "another profile": (ASKS, {"schedulerName": "batch"}, ("batch", None)),

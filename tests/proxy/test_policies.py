@@ -432,3 +432,15 @@ def test_no_wake_up_is_lost_and_nothing_leaks_among_edits(world, seed):
         cpus = int(applicant.pod.view.spec.containers[0].resources.requests["cpu"])
         if spec is not specs[2] or not applicant.group.wishes.policy:
             assert all(target.free < cpus for target in targets)
+
+
+def test_target_that_was_not_asked_says_why(world):
+    for name in "abc":
+        world.add(name)
+    world.apply({"weights": [{"clusterName": name, "weight": 1} for name in "ab"]})
+    world.create(1)
+    world.run()
+    assert [(v.outcome, v.reason) for v in world.decisions["web-1"].verdicts[1:]] == [
+        ("NotAsked", "a target that was asked before it had room"),
+        ("NotAsked", "a preferred target had room"),
+    ]

@@ -37,7 +37,8 @@ def gang(world, name, cpus, size=None, more=None, **fields):
 def test_annotations(annotations, expected):
     if isinstance(expected, str):
         assert expected in read_wishes(annotations).reason
-        assert gang_wish(annotations) is None
+        named = annotations.get(names.GANG)
+        assert gang_wish(annotations) == (GangWish(named, 0) if named else None)
     else:
         assert read_wishes(annotations).gang == gang_wish(annotations) == expected
 
@@ -297,3 +298,30 @@ def test_gang_is_tried_again_once_admission_takes_preset_nodes():
     world.delete("filler")
     world.wait(30)
     assert world.places("a") == ["east"] * 2
+
+
+@pytest.mark.parametrize(
+    ("wishes", "fields", "reason"),
+    [
+        ({names.TARGETS: "west"}, {}, "east: member a-1: not in berth.dev/targets."),
+        ({names.POLICY: "none"}, {}, "Gang a: member a-1: PlacementPolicy none: not found"),
+        ({names.GANG_SIZE: "9999"}, {}, "member a-1: annotation berth.dev/gang-size: '9999'"),
+        ({}, {"schedulingGates": [{"name": "x"}]}, "member a-1: it has a scheduling gate"),
+    ],
+)
+def test_reason_names_the_member_at_fault(wishes, fields, reason):
+    world = Calm(east=[4])
+    world.create("a-0", 1, marks("a", 2))
+    world.create("a-1", 1, marks("a", 2) | wishes, **fields)
+    world.wait(3)
+    assert reason in world.reason("a-0") and not any(world.places())
+
+
+def test_gang_written_as_labels_is_a_gang():
+    world = Calm(east=[4])
+    world.create("a-0", labels=marks("a", 2))
+    world.wait(3)
+    assert world.reason("a-0").startswith("Gang a: 1 of its 2 members are missing")
+    world.create("a-1", labels=marks("a", 2))
+    world.wait(3)
+    assert world.places() == ["east"] * 2

@@ -5,6 +5,7 @@ import pytest
 from berth.api import names
 from berth.kube.objects import Meta, Object
 from berth.link.v1 import link_pb2 as wire
+from proxy.core.fleet import Fleet, Link
 from tests.simulation.calm import Calm
 from tests.simulation.store import refusal
 from tests.simulation.test_gangs import gang
@@ -118,3 +119,11 @@ def test_gang_follows_its_policy(target):
     world.wait(3)
     assert world.places() == [target] * 2
     assert all(pod.metadata.annotations[names.POLICY_SNAPSHOT] for pod in world.source.pods.views())
+
+
+@pytest.mark.parametrize("built_in", [True, False])
+def test_namespace_binds_directly_only_over_the_built_in_link(built_in):
+    """The other may have been dialed just before the Target was edited."""
+    target = Fleet().update(Object(Meta("local", "team"), {"self": True}))
+    link = Link(wire.Welcome(same_cluster=True), print, built_in=built_in)
+    assert target.binds_directly(link) == built_in

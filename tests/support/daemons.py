@@ -7,7 +7,7 @@ from berthctl.sandbox.daemons import Daemon
 from tests.support.helm import helm
 
 
-def add_daemon(box, cluster, side):
+def add_daemon(box, cluster, side, behind_services=False):
     daemon = Daemon(box.folder, f"{side}-back", side, cluster.name)
     values = [f"--set=clusterName={cluster.name}", "--set=replicas=0"]
     if side == "proxy":
@@ -17,7 +17,7 @@ def add_daemon(box, cluster, side):
 
     async def record():
         async with connect("test", box.folder.kubeconfig, cluster.name) as client:
-            await daemon.record(client, behind_services=False)
+            await daemon.record(client, behind_services=behind_services)
 
     asyncio.run(record())
     box.folder.start(daemon.name)

@@ -1,4 +1,5 @@
-# `berthctl link` makes this Secret, and for each certificate that renews, a Role of its own.
+# `berthctl link` makes the first Secret, and for each certificate that renews, a Role of its own.
+# A proxy in this namespace makes the second, for a Target that has `self` alone.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -7,7 +8,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [berth-candidate-link]
+    resourceNames: [berth-candidate-link, berth-self-link]
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

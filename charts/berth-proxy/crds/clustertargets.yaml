@@ -58,7 +58,7 @@ spec:
                 description: The candidate opens the connection, as it must from behind NAT.
                 type: boolean
               self:
-                description: The candidate runs in this same cluster. Pods are bound straight to its real nodes, with no delegate. Only for a ClusterTarget.
+                description: The candidate runs in this same cluster. Pods are bound straight to its real nodes, with no delegate. It needs no endpoint and no Secret.
                 type: boolean
               credentialsSecret:
                 description: "The Secret with ca.crt, tls.crt and tls.key: in a Target's own namespace, or for a ClusterTarget in the proxy's. With dialsIn it has the ca.crt that signs the candidate's certificate, and to renew that, ca.key."
@@ -102,12 +102,10 @@ spec:
                   x-kubernetes-int-or-string: true
                 maxProperties: 64
                 description: 'Numbers for policies to use, such as price: "0.12".'
-            required:
-            - credentialsSecret
             type: object
             x-kubernetes-validations:
-            - message: set either endpoint or dialsIn
-              rule: has(self.endpoint) != (has(self.dialsIn) && self.dialsIn)
+            - message: set either endpoint or dialsIn, with credentialsSecret; or self alone
+              rule: 'has(self.credentialsSecret) ? has(self.endpoint) != (has(self.dialsIn) && self.dialsIn) : has(self.self) && self.self && !has(self.endpoint) && !(has(self.dialsIn) && self.dialsIn)'
           status:
             properties:
               conditions:

@@ -9,6 +9,15 @@ rules:
     resources: [secrets]
     resourceNames: [berth-proxy-link]
     verbs: [list, watch]
+  # For a Target that has `self` alone.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [berth-self-link]
+    verbs: [create, patch]
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [berth-candidate]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

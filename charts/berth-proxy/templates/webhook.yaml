@@ -16,16 +16,20 @@ matchExpressions:
   - {key: berth.dev/source, operator: DoesNotExist}
 {{- end -}}
 
-{{- /* As proxy/webhook/election.py reads them: Berth's annotation goes before Admiralty's. */ -}}
+{{- /* As proxy/webhook/election.py reads them: Berth's annotation, Admiralty's, then a label. */ -}}
 {{- define "berth-proxy.asksForElection" -}}
 - name: asks-for-election
   expression: >-
-    object.spec.schedulerName != 'berth-proxy' && has(object.metadata.annotations) &&
+    object.spec.schedulerName != 'berth-proxy' && (has(object.metadata.annotations) &&
     object.metadata.annotations.exists(key,
       (key.lowerAscii() == 'berth.dev/elect' ||
         key.lowerAscii() == 'multicluster.admiralty.io/elect' &&
         !object.metadata.annotations.exists(own, own.lowerAscii() == 'berth.dev/elect')) &&
-      !(object.metadata.annotations[key].trim().lowerAscii() in ['false', 'no', 'off', '0']))
+      !(object.metadata.annotations[key].trim().lowerAscii() in ['false', 'no', 'off', '0'])) ||
+    has(object.metadata.labels) && 'berth.dev/elect' in object.metadata.labels &&
+    !(object.metadata.labels['berth.dev/elect'].lowerAscii() in ['false', 'no', 'off', '0']) &&
+    !(has(object.metadata.annotations) && object.metadata.annotations.exists(key,
+      key.lowerAscii() in ['berth.dev/elect', 'multicluster.admiralty.io/elect'])))
 {{- end -}}
 
 {{- $ways := list "elect" "elect-admiralty" -}}

@@ -138,7 +138,7 @@ class Gang:
             for target in list(round_.bids):
                 self._rebuffs.add(target, winner.reason, now)
         elif not (round_.asked or round_.bids):
-            reason = explain(group, survey.reasons, survey.refusal)
+            reason = search.at_fault + explain(group, survey.reasons, survey.refusal)
             self._tell_of_decision(search, None)
             self._say(reason, sum_up(round_, group, survey, None, survey.refusal))
             if survey.refusal and survey.refusal.retry is not Retry.ON_ROOM:

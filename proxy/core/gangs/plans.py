@@ -28,14 +28,15 @@ def is_waiting(member: Tracked) -> bool:
 def next_plan(members: list[Tracked], waiting: list[Tracked]) -> Plan | str:
     """Or why there is none. Some member must be waiting."""
     live = [m for m in members if not (m.pod.deleting or m.pod.finished)]
-    sizes = {m.gang.size: m.pod.metadata.name for m in live if m.gang}
+    sizes = {m.gang.size: m.pod.metadata.name for m in live if m.gang and m.gang.size}
     if len(sizes) > 1:
         said = " and ".join(f"{sizes[size]} says {size}" for size in sorted(sizes)[:2])
         return f"its members disagree on {GANG_SIZE}: {said}"
     (size,) = sizes
     if doubtful := [m for m in live if _in_doubt(m)]:
         # Until then it is not known whether the gang has started.
-        return f"{_home(doubtful[0])} has yet to say what became of {len(doubtful)} of its members"
+        whom = f"{len(doubtful)} of its members, such as {doubtful[0].pod.metadata.name}"
+        return f"{_home(doubtful[0])} has yet to say what became of {whom}"
     waiting = sorted(waiting, key=lambda m: m.pod.metadata.creation_timestamp or "")
     if started := [m for m in live if m.pod.placed or m.claim]:
         return _plan(waiting[: max(1, size - len(started))], _home(started[0]))
@@ -47,7 +48,16 @@ def next_plan(members: list[Tracked], waiting: list[Tracked]) -> Plan | str:
     if owner and len(waiting) + len(done) % size >= size:
         newest = max(done, key=lambda m: m.pod.metadata.creation_timestamp or "")
         return _plan(waiting, _home(newest))
-    return f"{size - len(waiting)} of its {size} members are missing or not ready to be placed"
+    lack = f"{size - len(waiting)} of its {size} members are missing or not ready to be placed"
+    if held := [m for m in live if not is_waiting(m)]:
+        return f"{lack}: member {held[0].pod.metadata.name}: {_why_held(held[0])}"
+    return f"{lack}: only {len(waiting)} of its pods have been created, or are left"
+
+
+def _why_held(member: Tracked) -> str:
+    if member.pod.view.spec.scheduling_gates:
+        return "it has a scheduling gate"
+    return member.applicant.message or "see its own reason"
 
 
 def _plan(members: list[Tracked], home: str) -> Plan:

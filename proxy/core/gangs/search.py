@@ -12,7 +12,7 @@ from berth.link.v1 import link_pb2 as wire
 from proxy.core.decisions import clip
 from proxy.core.fleet import Fleet, Link, Target
 from proxy.core.gangs.plans import Plan
-from proxy.core.offering.groups import Survey
+from proxy.core.offering.groups import Group, Survey
 from proxy.core.offering.rounds import NO_ANSWER, Asked, Round
 from proxy.core.offering.waking import SWEEP_SECONDS
 
@@ -49,6 +49,8 @@ class Search:
         self.round = Round(wire.Attempt(pod_uid=self.lead.uid), self.group.profile.grace)
         self.attempts: list[wire.Attempt] = []
         self.nodes: dict[Target, list[wire.Reservation]] = {}
+        # Begins a refusal of all targets that not every member shares.
+        self.at_fault = ""
         self._fleet = fleet
         self._rebuffs = rebuffs
         self._full: dict[Target, Rebuff] = {}
@@ -137,19 +139,33 @@ class Search:
 
     def _survey(self) -> Survey:
         """A target is open only if it is to every member."""
-        groups = dict.fromkeys(self.plan.members.values())
+        # Each with the name of its oldest member.
+        groups: dict[Group, str] = {}
+        for member, group in self.plan.members.items():
+            groups.setdefault(group, member.pod.metadata.name)
         for group in groups:
             if group.wishes.policy:
                 group.follow_policy(self._fleet)
         surveys = [group.survey(self._fleet) for group in groups]
-        if refusal := next((each.refusal for each in surveys if each.refusal), None):
-            return Survey([], {}, {}, refusal)
+        self.at_fault = ""
+        for name, survey in zip(groups.values(), surveys, strict=True):
+            if survey.refusal:
+                shared = all(other.refusal == survey.refusal for other in surveys)
+                self.at_fault = "" if shared else f"member {name}: "
+                return Survey([], {}, {}, survey.refusal)
         home, whole = self.plan.home, surveys[0]._replace(open=[], reasons={}, vetoes={})
-        for survey in reversed(surveys):
+        common = set(surveys[0].reasons.items())
+        for survey in surveys[1:]:
+            common.intersection_update(survey.reasons.items())
+        for name, survey in reversed(list(zip(groups.values(), surveys, strict=True))):
             # A spread has no say once the gang has started.
             excused = survey.skewed if home else ()
-            whole.reasons.update((t, why) for t, why in survey.reasons.items() if t not in excused)
-            whole.vetoes.update((t, by) for t, by in survey.vetoes.items() if t not in excused)
+            for target, why in survey.reasons.items():
+                if target not in excused:
+                    whose = "" if (target, why) in common else f"member {name}: "
+                    whole.reasons[target] = whose + why
+                    if by := survey.vetoes.get(target):
+                        whole.vetoes[target] = {plugin: whose + by[plugin] for plugin in by}
         for target in self._fleet.targets:
             if not target.serves(self.group.namespace):
                 continue
