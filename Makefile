@@ -5,7 +5,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints co
 # The sandbox starts dozens of processes, and each would compile every library anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test slow e2e lint differential simulate chaos outages bench generate lock
+.PHONY: setup demo test slow e2e browser lint differential simulate chaos outages bench generate lock
 
 setup: .venv/.runtime
 
@@ -32,6 +32,11 @@ slow: .venv/.dev
 
 e2e: .venv/.dev
 	$(BIN)/python -m tests.e2e.run
+
+# Needs chromium or google-chrome on PATH, or its path in CHROMIUM.
+browser: .venv/.dev
+	$(INSTALL) --group browser
+	$(BIN)/pytest tests/browser
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -65,4 +70,4 @@ generate: .venv/.dev
 
 lock: | $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		--upgrade --extra sandbox --group dev pyproject.toml --output-file constraints.txt
+		--upgrade --extra sandbox --group dev --group browser pyproject.toml --output-file constraints.txt

@@ -1,0 +1,44 @@
+"""The report: one page that holds its data, its script and its charting library."""
+
+import hashlib
+from base64 import b64encode
+from collections.abc import Mapping
+from html import escape
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+from plotly.offline import get_plotlyjs
+
+from berth.api.scenario_results import Status
+from berth.errors import UserError
+from berthctl.scenario.report.data import blocks_of
+
+
+def write_report(file: Path, runs: Mapping[str, Status]) -> None:
+    """`runs` are by title."""
+    try:
+        file.write_text(page(runs), encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise UserError(f"{file}: {error.strerror}") from None
+
+
+def page(runs: Mapping[str, Status]) -> str:
+    scripts = [get_plotlyjs(), _part("page.js")]
+    digests = (b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts)
+    # Base64 holds nothing that HTML would read as markup.
+    blocks = (
+        f'<script type="application/gzip" id="{name}">{b64encode(content).decode()}</script>'
+        for name, content in blocks_of(runs)
+    )
+    return Template(_part("page.html")).substitute(
+        title=escape(" and ".join(runs)),
+        allowed_scripts=" ".join(f"'sha256-{digest}'" for digest in digests),
+        style=_part("page.css"),
+        data="\n".join(blocks),
+        scripts="\n".join(f"<script>{script}</script>" for script in scripts),
+    )
+
+
+def _part(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")
