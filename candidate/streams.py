@@ -79,7 +79,9 @@ class _Stream:
         self._holds = holds
         self._opened = opened
         self._summoned = summoned
-        self._outbox: Outbox[wire.CandidateMessage] = Outbox(scheduler.pods_in_hand)
+        # A candidate has in hand only the pods that wait for its API server.
+        in_hand = scheduler.pods_in_hand
+        self._outbox: Outbox[wire.CandidateMessage] = Outbox(in_hand, in_hand)
         self._ended: asyncio.Future[Ending] = asyncio.Future()
 
     def end(self, code: str, reason: str) -> None:

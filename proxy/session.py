@@ -35,7 +35,8 @@ class Sessions:
         self.changed()
 
     async def run(self, pipe: ProxyPipe, opened: Callable[[], None]) -> Ending:
-        outbox: Outbox[wire.ProxyMessage] = Outbox(self.scheduler.pods_in_hand)
+        scheduler = self.scheduler
+        outbox: Outbox[wire.ProxyMessage] = Outbox(scheduler.pods_in_hand, scheduler.pending_calls)
         outbox.send(wire.ProxyMessage(hello=self.hello))
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -77,7 +78,7 @@ class Sessions:
                             inventory.append(message.report)
                         elif kind == "inventory_end" and welcome:
                             deadline.reschedule(None)
-                            link = Link(welcome, outbox.send, built_in=self.built_in)
+                            link = Link(welcome, outbox.send, outbox.hurry, built_in=self.built_in)
                             self.scheduler.link_opened(self.target, link, inventory)
                             inventory.clear()
                             opened()

@@ -1,6 +1,7 @@
 """What both ends of a stream agree on, and the batching of what they send."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Generic, TypeVar
@@ -31,6 +32,9 @@ OPTIONS = [
 
 # A batch costs each side more CPU than dozens of the messages in it.
 _GATHER_PER_POD, _GATHER_AT_MOST = 0.004, 0.05
+# While this many calls wait for the API server, a message that left sooner would only join them.
+# Every process on a pod's way needs far less CPU for a convoy of pods than for a trickle.
+_QUEUED_CALLS, _CONVOY_SECONDS = 48, 0.4
 _BATCH_BYTES = 2**20
 # What a message takes in memory, besides its content.
 _MESSAGE_BYTES = 512
@@ -61,8 +65,9 @@ async def in_turns(messages: Sequence[M]) -> AsyncIterator[Sequence[M]]:
 class Outbox(Generic[M]):
     """Messages leave at once, or gather for a moment if the sender has many pods in hand."""
 
-    def __init__(self, pods_in_hand: Callable[[], int]) -> None:
+    def __init__(self, pods_in_hand: Callable[[], int], pending_calls: Callable[[], int]) -> None:
         self._pods_in_hand = pods_in_hand
+        self._pending_calls = pending_calls
         self._hurried = asyncio.Event()
         self.overflowed = asyncio.Event()
         self._unsent: deque[tuple[M, int]] = deque()
@@ -88,9 +93,7 @@ class Outbox(Generic[M]):
     async def batches(self) -> AsyncIterator[list[M]]:
         while True:
             await self._filled.wait()
-            pause = min(_GATHER_AT_MOST, (self._pods_in_hand() - 2) * _GATHER_PER_POD)
-            if pause > 0 and self._bytes < _BATCH_BYTES:
-                await happens_within(self._hurried, pause)
+            await self._gather()
             self._hurried.clear()
             batch: list[M] = []
             rest = self._bytes - _BATCH_BYTES
@@ -102,6 +105,16 @@ class Outbox(Generic[M]):
                 self._filled.clear()
             self._taken.set()
             yield batch
+
+    async def _gather(self) -> None:
+        pause = min(_GATHER_AT_MOST, (self._pods_in_hand() - 2) * _GATHER_PER_POD)
+        # By the clock, so that all links send together and no target's offers miss the grace.
+        convoy = time.monotonic() // _CONVOY_SECONDS
+        while pause > 0 and self._bytes < _BATCH_BYTES:
+            hurried, now = await happens_within(self._hurried, pause), time.monotonic()
+            if hurried or self._pending_calls() < _QUEUED_CALLS or now // _CONVOY_SECONDS > convoy:
+                return
+            pause = _GATHER_AT_MOST - now % _GATHER_AT_MOST
 
     async def caught_up(self) -> None:
         """Waits while much is unsent. Raises LimitError if the peer takes none of it."""

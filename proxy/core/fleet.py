@@ -52,6 +52,8 @@ class Link:
 
     welcome: wire.Welcome
     send: Callable[[wire.ProxyMessage], None]
+    # Under load, messages gather before they leave. This sends them now.
+    hurry: Callable[[], None] = lambda: None
     # The Target was `self` when it opened. Fixed, so that an offer and its commit mean the same.
     direct: bool = False
     # It was dialed for `self` alone, and so leads to the candidate of the cluster's owner.

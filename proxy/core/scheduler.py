@@ -57,10 +57,14 @@ class ProxyScheduler:
         self._strays = Strays(clock, api)
         self._warnings = Warnings(clock, api, backlog, self.pods.supply, self.pods.won_by)
         self._clock = clock
+        self._api = api
         self.for_scenarios: Callable[[Target, wire.CandidateMessage], None] = lambda *_: None
 
     def pods_in_hand(self) -> int:
         return self.offering.in_flight
+
+    def pending_calls(self) -> int:
+        return self._api.pending
 
     def link_opened(self, target: Target, link: Link, inventory: list[wire.Report]) -> None:
         target.link, target.lost_since, link.direct = link, None, target.binds_directly(link)
