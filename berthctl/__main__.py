@@ -125,7 +125,7 @@ def bench(
     pods: Annotated[int, typer.Option(min=1, max=500_000, help="Pods in the burst.")] = 3000,
     seed: Annotated[int, typer.Option(help="Picks the pods' sizes.")] = 1,
     workload: Annotated[
-        Literal["plain", "spread", "anti-affinity", "dra"],
+        Literal["plain", "spread", "anti-affinity", "distinct", "dra"],
         typer.Option(help="What the pods ask for."),
     ] = "plain",
     policy: Annotated[
@@ -146,29 +146,44 @@ def bench(
         Path | None, typer.Option(exists=True, dir_okay=False, help="The candidates' --config.")
     ] = None,
     only: Annotated[
-        list[str] | None, typer.Option(help="berth, lifted, shipped or packing. May be repeated.")
+        list[str] | None,
+        typer.Option(
+            help="berth, distant, crowded, no-policy, lifted, shipped or packing. Repeatable."
+        ),
     ] = None,
+    runs: Annotated[
+        int, typer.Option(min=1, max=99, help="Repeat with the next seeds, and give medians.")
+    ] = 1,
+    whole_life: Annotated[
+        bool, typer.Option("--whole-life", help="Then time the pods' start and their deletion.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Put one load through Berth and through kube-scheduler, and compare them."""
     _check_extra()
     from berthctl import terminal
-    from berthctl.bench import contest, report, workloads
+    from berthctl.bench import contenders, contest, report, workloads
     from berthctl.bench.trace import read_trace
 
     with plain_errors():
         if gang and (trace or workload == "dra"):
             raise UserError("--gang goes with neither --trace nor --workload dra")
-        pods = gang or pods
-        load = read_trace(trace) if trace else workloads.synthetic(nodes, pods, seed, workload)
-    if shuffle is not None:
-        Random(shuffle).shuffle(load.pods)
-    if config:
-        load = replace(load, candidate_config=config.read_bytes())
-    load = replace(load, policy=policy, gang=bool(gang))
-    results = terminal.run(contest.run(load, only, terminal.progress_printer()))
-    (report.print_json if as_json else report.print_tables)(load, results)
-    if any(result.audit.faults for result in results):
+        taking_part = contenders.chosen(only)
+        loads = []
+        for run in range(runs):
+            load = (
+                read_trace(trace)
+                if trace
+                else workloads.synthetic(nodes, gang or pods, seed + run, workload)
+            )
+            if shuffle is not None:
+                Random(shuffle + run).shuffle(load.pods)
+            if config:
+                load = replace(load, candidate_config=config.read_bytes())
+            loads.append(replace(load, policy=policy, gang=bool(gang), whole_life=whole_life))
+    results = terminal.run(contest.run(loads, taking_part, terminal.progress_printer()))
+    (report.print_json if as_json else report.print_tables)(loads[0], results)
+    if any(result.audit.faults for run in results for result in run):
         raise typer.Exit(1)
 
 

@@ -2,14 +2,14 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Container, Iterable
 
 from berth.errors import UserError
 from berth.kube.calls import Request, resource_path
 from berth.kube.client import ApiError, Client
 from berth.kube.objects import Json
 
-_CREATORS = 32
+_CALLERS = 32
 
 
 def collection_of(manifest: Json) -> str:
@@ -19,19 +19,25 @@ def collection_of(manifest: Json) -> str:
 
 
 async def create_all(client: Client, manifests: Iterable[Json], *, exist_ok: bool = False) -> None:
-    """Several at a time, started in order."""
-    remaining = iter(manifests)
+    requests = (Request("POST", collection_of(manifest), manifest) for manifest in manifests)
+    await call_all(client, requests, (409,) if exist_ok else ())
 
-    async def create() -> None:
-        for manifest in remaining:
-            request = Request("POST", collection_of(manifest), manifest)
+
+async def call_all(
+    client: Client, requests: Iterable[Request], harmless_codes: Container[int] = ()
+) -> None:
+    """Several at a time, started in order."""
+    remaining = iter(requests)
+
+    async def call() -> None:
+        for request in remaining:
             reply = await client.send(request)
-            if not reply.ok and not (exist_ok and reply.code == 409):
+            if not reply.ok and reply.code not in harmless_codes:
                 raise ApiError(request, reply)
 
     async with asyncio.TaskGroup() as tasks:
-        for _ in range(_CREATORS):
-            tasks.create_task(create())
+        for _ in range(_CALLERS):
+            tasks.create_task(call())
 
 
 async def until(what: str, check: Callable[[], Awaitable[object]], seconds: float = 120) -> None:

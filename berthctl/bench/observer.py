@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import msgspec
@@ -24,6 +24,7 @@ class _Spec(Fields, frozen=True):
 
 
 class _Status(Fields, frozen=True):
+    phase: str = "Pending"
     conditions: tuple[Json, ...] = ()
 
 
@@ -43,43 +44,65 @@ class Observer:
         self.homes: dict[str, dict[str, tuple[str, str]]] = {}
         # By cluster: the writes that were seen to its delegates.
         self.delegate_writes: Counter[str] = Counter()
+        # By pod name: the cluster and the name of the last of those.
+        self.runs_as: dict[str, tuple[str, str]] = {}
+        # Those that the source shows as Running, or later.
+        self.started: set[str] = set()
+        self.gone = 0
         self.last_change = time.monotonic()
         self._delegated = delegated
         self._bound: set[str] = set()
+        self._uids: set[str] = set()
         self._changed = asyncio.Event()
         decode = msgspec.json.Decoder(_Pod).decode
-        path = resource_path("pods")
+        path = resource_path("pods", "default")
         self.watches = [
-            Watch(client, path, decode, partial(self._see, cluster), lambda uid, last: None)
+            Watch(client, path, decode, partial(self._see, cluster), self._see_gone)
             for cluster, client in clients.items()
         ]
 
-    async def until_judged(self, count: int) -> None:
-        """Until that many pods are placed or refused."""
-        while len(self.placed_at) + len(self.refused) < count:
-            self._changed.clear()
+    @property
+    def ever_seen(self) -> int:
+        """Pods and delegates."""
+        return len(self._uids)
+
+    def judged(self) -> int:
+        return len(self.placed_at) + len(self.refused)
+
+    async def until(self, what: str, count: Callable[[], int], total: int) -> None:
+        while count() < total:
             try:
-                async with asyncio.timeout(_STALL_SECONDS):
-                    await self._changed.wait()
+                await self.next_change()
             except TimeoutError:
-                judged = len(self.placed_at) + len(self.refused)
-                raise UserError(
-                    f"stalled with {judged} of {count} pods placed or refused"
-                ) from None
+                raise UserError(f"stalled with {count()} of {total} pods {what}") from None
+
+    async def next_change(self) -> None:
+        self._changed.clear()
+        async with asyncio.timeout(_STALL_SECONDS):
+            await self._changed.wait()
 
     def _see(self, cluster: str, pod: _Pod) -> None:
-        self.last_change = time.monotonic()
         name, node = pod.metadata.name, pod.spec.node_name
         if cluster != SOURCE:
-            name = pod.metadata.annotations[SOURCE_NAME]
+            if not (name := pod.metadata.annotations.get(SOURCE_NAME, "")):
+                return
             self.delegate_writes[cluster] += 1
         elif node:
             self._bound.add(name)
+            if pod.status.phase != "Pending":
+                self.started.add(name)
         elif find_condition(pod.status.conditions, "PodScheduled").get("reason") == "Unschedulable":
             self.refused.add(name)
+        self.last_change = time.monotonic()
+        self._uids.add(pod.metadata.uid)
         if node and (cluster != SOURCE) == self._delegated:
             self.homes.setdefault(name, {})[pod.metadata.uid] = (cluster, node)
+            self.runs_as[name] = (cluster, pod.metadata.name)
         if name in self._bound and name in self.homes:
             self.placed_at.setdefault(name, self.last_change)
             self.refused.discard(name)
+        self._changed.set()
+
+    def _see_gone(self, uid: str, last: _Pod | None) -> None:
+        self.gone += uid in self._uids
         self._changed.set()

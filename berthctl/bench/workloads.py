@@ -9,7 +9,7 @@ from berth.api.names import API_VERSION, GANG, GANG_SIZE, POLICY
 from berth.kube.objects import PREFERRED, REQUIRED, Json
 from berthctl.sandbox.nodes import node_manifest
 
-Rule = Literal["plain", "spread", "anti-affinity", "dra"]
+Rule = Literal["plain", "spread", "anti-affinity", "distinct", "dra"]
 PolicyName = Literal["spread", "weights", "affinity"]
 
 TARGETS = ("target-1", "target-2")
@@ -66,6 +66,13 @@ class Workload:
     candidate_config: bytes = b""
     # All pods of the burst are one gang. It means nothing to kube-scheduler.
     gang: bool = False
+    # After the measurements, the pods run and are deleted.
+    whole_life: bool = False
+
+    def crowd(self, count: int) -> list[BenchPod]:
+        """Pods that would fit a node, but for its resident."""
+        cpu = max(node.size.cpu_milli for node in self.nodes)
+        return [BenchPod(f"crowd-{n}", Size(cpu, 16 * (1 + n % 200))) for n in range(count)]
 
     def largest_pods(self) -> list[BenchPod]:
         most = max((pod.size.gpus for pod in self.pods), default=0)
@@ -80,12 +87,15 @@ class Workload:
                 "spec": _POLICIES[self.policy],
             }
 
-    def cluster(self, nodes: list[BenchNode]) -> Iterator[Json]:
-        """The objects of a cluster that has these nodes."""
+    def cluster(self, nodes: list[BenchNode], residents: bool = False) -> Iterator[Json]:
+        """The objects of a cluster that has these nodes, and maybe a small pod on each."""
         for node in nodes:
             room = self._quantities(node.size) | {"pods": str(PODS_PER_NODE)}
             labels = {GPU_MODEL: node.model, ZONE: node.zone}
             yield node_manifest(node.name, room, {k: v for k, v in labels.items() if v})
+            if residents:
+                pod = self.manifest(BenchPod(node.name, Size(1, 0)), "default-scheduler")
+                yield pod | {"spec": pod["spec"] | {"nodeName": node.name}}
         if self.rule == "dra" and nodes:
             yield from _device_objects(nodes)
 
@@ -129,15 +139,22 @@ class Workload:
 
 
 def synthetic(nodes: int, pods: int, seed: int, rule: Rule) -> Workload:
-    """Like nodes in three zones, and pods of 20 sizes, as from 20 Deployments."""
+    """Like nodes in three zones, and pods of 20 sizes, as from 20 Deployments.
+
+    With "distinct", no two pods have the same size.
+    """
     choose = random.Random(seed)
     gpus = int(rule == "dra")
     sizes = [Size(10 * choose.randint(5, 50), 16 * choose.randint(4, 64), gpus) for _ in range(20)]
     apps = [choose.randrange(len(sizes)) for _ in range(pods)]
+    own = [sizes[app] for app in apps]
+    if rule == "distinct":
+        drawn = choose.sample(range(450 * 1200), pods)
+        own = [Size(50 + number % 450, 64 + number // 450) for number in drawn]
     node_size = Size(64_000, 262_144, 4 * gpus)
     return Workload(
         [BenchNode(f"node-{n}", node_size, zone=f"zone-{n % 3}") for n in range(nodes)],
-        [BenchPod(f"pod-{n}", sizes[app], app=f"app-{app}") for n, app in enumerate(apps)],
+        [BenchPod(f"pod-{n}", own[n], app=f"app-{app}") for n, app in enumerate(apps)],
         rule,
     )
 

@@ -53,6 +53,8 @@ class Plan:
     versions: Mapping[str, str] = field(default_factory=dict)
     # The text of every candidate's --config, if it is not the chart's.
     candidate_config: bytes = b""
+    # A duration that is added between the proxy and each candidate.
+    round_trip: str = ""
 
     @classmethod
     def uniform(
@@ -191,7 +193,7 @@ class _BringUp:
         if self.plan.controllers:
             cluster.start_controller_manager()
             cluster.start_scheduler()
-            cluster.start_kubelet(run_pods=self.plan.run_pods)
+            cluster.start_kubelet(run_pods=self.plan.run_pods, heartbeats=cluster.name == SOURCE)
 
     async def _start_berth(self) -> None:
         source = self.clients[SOURCE]
@@ -199,7 +201,9 @@ class _BringUp:
         for name, cluster in self.clusters.items():
             if name != SOURCE:
                 client = self.clients[name]
-                await install.start_candidate(self.folder, cluster, client, self.plan.standbys)
+                await install.start_candidate(
+                    self.folder, cluster, client, self.plan.standbys, self.plan.round_trip
+                )
         for name in self.folder.names():
             await _until_at_work(self.folder, name)
 

@@ -155,10 +155,10 @@ class Cluster:
         config.write_text(json.dumps(settings))
         self._launch("scheduler", "kube-scheduler", {"config": config, "secure-port": 0} | flags)
 
-    def start_kubelet(self, *, run_pods: bool) -> None:
+    def start_kubelet(self, *, run_pods: bool, heartbeats: bool) -> None:
         command = [*PYTHON, "berthctl.sandbox.kubelet", str(self.kubeconfig("kubelet"))]
         command += [] if run_pods else ["--no-pods"]
-        command += ["--heartbeats"] if self.name == SOURCE else []
+        command += ["--heartbeats"] if heartbeats else []
         self._folder.launch(f"kubelet-{self.name}", command)
 
     def kubeconfig(self, user: str) -> Path:

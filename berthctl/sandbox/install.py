@@ -55,16 +55,19 @@ async def start_proxy(folder: Folder, client: Client, standby: bool) -> None:
     await _start(_replicas(folder, SOURCE, standby), client)
 
 
-async def start_candidate(folder: Folder, target: Cluster, client: Client, standby: bool) -> None:
+async def start_candidate(
+    folder: Folder, target: Cluster, client: Client, standby: bool, round_trip: str
+) -> None:
     """Also links the source to it."""
     replicas = _replicas(folder, target.name, standby)
     await _start(replicas, client)
     endpoint = replicas[0].address("link")
-    if standby:
+    if standby or round_trip:
         port = free_port()
         backends = [replica.address("link").rpartition(":")[2] for replica in replicas]
         command = [*PYTHON, "berthctl.sandbox.service", str(port), *backends]
-        folder.launch(target.name.replace("target", "service"), command, port=port)
+        delay = {"SANDBOX_ROUND_TRIP": round_trip} if round_trip else {}
+        folder.launch(target.name.replace("target", "service"), command, delay, port)
         endpoint = f"{LOOPBACK}:{port}"
     async with (
         open_cluster(folder.kubeconfig, SOURCE) as sender,
