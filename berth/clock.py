@@ -1,6 +1,6 @@
 """Time as an input to the deciding code."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from typing import Protocol
 
@@ -27,6 +27,27 @@ def timestamp(seconds: float, precision: str = "seconds") -> str:
 def backoff(failures: int, first: float = 1.0, limit: float = 10.0) -> float:
     """The delay after the given number of failures in a row, from 1."""
     return min(limit, first * 2.0 ** min(failures - 1, 32))
+
+
+class Alarm:
+    """Calls back just after the next of some moments."""
+
+    __slots__ = ("_timer",)
+
+    def __init__(self) -> None:
+        self._timer: Timer | None = None
+
+    def set(
+        self, clock: Clock, now: float, moments: Iterable[float], callback: Callable[[], object]
+    ) -> None:
+        self.stop()
+        if ahead := [moment - now for moment in moments if moment > now]:
+            self._timer = clock.after(min(ahead) + 0.001, callback)
+
+    def stop(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
 
 
 class Debounced:

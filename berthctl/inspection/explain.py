@@ -17,8 +17,8 @@ from berthctl.cluster import Cluster
 from berthctl.inspection import reading
 from berthctl.inspection.text import fields, paragraphs, table
 from proxy.core.fleet import Fleet
+from proxy.core.lifecycle.steps import TARGET_LOST
 from proxy.core.pods import SourcePod
-from proxy.core.steps import TARGET_LOST
 
 _POD = re.compile(r"(?:(?:po|pods?)[/ ])?([a-z0-9][-a-z0-9.]{0,252})")
 

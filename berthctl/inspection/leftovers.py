@@ -11,8 +11,8 @@ from berthctl.inspection.findings import Finding
 from berthctl.inspection.text import counted
 from berthctl.link.parts import Mark, parts_of
 from proxy.core.fleet import virtual_node_name
+from proxy.core.lifecycle.steps import TARGET_LOST
 from proxy.core.pods import SourcePod
-from proxy.core.steps import TARGET_LOST
 
 
 def target_kind(key: str) -> str:

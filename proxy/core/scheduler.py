@@ -15,7 +15,7 @@ from berth.link.v1 import link_pb2 as wire
 from berth.settings.waits import Wait
 from proxy.core.fleet import CONNECTING, Fleet, Link, Target
 from proxy.core.following.warnings import Warnings
-from proxy.core.lifecycle import Lifecycle
+from proxy.core.lifecycle.director import Lifecycle
 from proxy.core.offering.desk import Offering
 from proxy.core.offering.groups import ProxyProfile
 from proxy.core.squatters import Squatters

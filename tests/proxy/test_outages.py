@@ -10,9 +10,9 @@ from berth.clock import timestamp
 from berth.kube.objects import Meta, Object, PodStatus
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.fleet import Link
-from proxy.core.outages import LOST_AFTER, Outage, fails_over, step_in_outage
+from proxy.core.lifecycle.outages import LOST_AFTER, Outage, fails_over, step_in_outage
+from proxy.core.lifecycle.steps import Delegate, Step, next_step
 from proxy.core.scheduler import ProxyScheduler
-from proxy.core.steps import Delegate, Step, next_step
 from proxy.daemon import load_settings
 from tests.support.builders import source_pod
 from tests.support.virtual_time import RecordedCalls, VirtualClock

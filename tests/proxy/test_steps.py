@@ -7,8 +7,8 @@ import pytest
 from berth.api import names
 from berth.framework.verdicts import Refusal
 from berth.kube.objects import PodStatus, find_condition
-from proxy.core import mirror
-from proxy.core.steps import Delegate, Step, next_step
+from proxy.core.lifecycle import mirror
+from proxy.core.lifecycle.steps import Delegate, Step, next_step
 from proxy.core.strays import is_stray
 from tests.support.builders import container_status, source_pod
 

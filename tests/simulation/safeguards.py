@@ -8,8 +8,8 @@ from unittest.mock import patch
 from berth.api import names
 from berth.kube.calls import Request
 from candidate.core import delegate, direct_binds, ledger
-from proxy.core import writes
 from proxy.core.gangs import gang, plans
+from proxy.core.lifecycle import writes
 
 
 class Safeguard(NamedTuple):

@@ -9,8 +9,8 @@ from berth.api import parts
 from berth.clock import Clock, Timer, backoff
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.fleet import Link
+from proxy.core.lifecycle.steps import Delegate
 from proxy.core.pods import SourcePod
-from proxy.core.steps import Delegate
 from proxy.core.translation import parts_for_delegate
 
 _LONGEST_PAUSE = 120.0

@@ -8,8 +8,8 @@ from berth.clock import Clock
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.fleet import Fleet, Target
 from proxy.core.gangs.gang import Gang, Surroundings
+from proxy.core.lifecycle.tracking import Tracked
 from proxy.core.offering.desk import Offering
-from proxy.core.tracking import Tracked
 
 
 class Gangs:

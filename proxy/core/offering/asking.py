@@ -12,6 +12,8 @@ from proxy.core.offering.groups import Group, Groups
 from proxy.core.offering.rounds import Asked, Round
 
 MAX_UNANSWERED = 1024
+# A filter wait below this could be used up while the offer gathers with others.
+_SHORT_WAIT_SECONDS = 2.0
 
 
 class Asking:
@@ -59,6 +61,10 @@ class Asking:
             target.link.unanswered += 1
             offer = group.offer(target, round_.attempt, name, applicant.avoid_nodes)
             target.link.send(wire.ProxyMessage(offer=offer))
+        if any(asked.wait.seconds < _SHORT_WAIT_SECONDS for asked in round_.asked.values()):
+            for target in round_.asked:
+                if target.link:
+                    target.link.hurry()
 
     def decline(self, round_: Round, group: Group, target: Target, reason: str) -> None:
         round_.declined[target] = reason

@@ -8,9 +8,9 @@ from berth.api.wishes import failover_wish
 from berth.clock import Clock
 from berth.kube.objects import Meta, find_condition
 from proxy.core.fleet import CONNECTING, Target
+from proxy.core.lifecycle.steps import Delegate, Step, wind_up
+from proxy.core.lifecycle.tracking import Tracked
 from proxy.core.pods import SourcePod
-from proxy.core.steps import Delegate, Step, wind_up
-from proxy.core.tracking import Tracked
 
 # Longer than a standby takes to take over, so that a restart disturbs no pod.
 LOST_AFTER = 20.0
@@ -37,9 +37,7 @@ def outage(
         # The outage may have begun under an earlier proxy, which does not shorten LOST_AFTER.
         known_for = clock.wall() - target.lost_since if target and target.lost_since else 0
         overdue_at = max(lost_at, min(tracked.unlinked_at, now - known_for) + patience)
-    tracked.stop_outage_timer()
-    if ahead := [at - now for at in (lost_at, overdue_at) if at > now]:
-        tracked.outage_timer = clock.after(min(ahead) + 0.001, again)
+    tracked.outage_alarm.set(clock, now, (lost_at, overdue_at), again)
     if now < lost_at or (
         target and target.spec and not target.link and target.link_problem == CONNECTING
     ):

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from berth.api.wishes import GangWish
-from berth.clock import Timer
+from berth.clock import Alarm, Timer
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.fleet import key_of_node
 from proxy.core.following.amending import Amending
+from proxy.core.lifecycle.steps import Delegate
 from proxy.core.offering.applicant import Applicant
 from proxy.core.pods import Choice, SourcePod
-from proxy.core.steps import Delegate
 
 
 @dataclass(slots=True)
@@ -48,11 +49,11 @@ class Tracked:
     warned: int = 0
     # When its handed-over delegate was first seen without a node, and where it was stuck so far.
     handed_over_at: float | None = None
-    impatience: Timer | None = None
+    impatience: Alarm = field(default_factory=Alarm)
     stuck_in: tuple[str, ...] = ()
     # Since when this process has had no link to the claiming cluster.
     unlinked_at: float | None = None
-    outage_timer: Timer | None = None
+    outage_alarm: Alarm = field(default_factory=Alarm)
 
     # A write or a pause is under way.
     busy: bool = False
@@ -74,11 +75,6 @@ class Tracked:
             self.pod = pod
         return newer
 
-    def stop_outage_timer(self) -> None:
-        if self.outage_timer:
-            self.outage_timer.cancel()
-            self.outage_timer = None
-
     def attempt(self, number: int) -> wire.Attempt:
         return wire.Attempt(pod_uid=self.uid, number=number)
 
@@ -94,6 +90,11 @@ class Tracked:
             # Someone has removed the choice, or set the node by hand. Any attempt counts.
             return Choice(self.uid, key)
         return None
+
+
+class Advance(Protocol):
+    def __call__(self, tracked: Tracked, idle: bool = False) -> None:
+        """Takes the pod's next step. `idle` allows the writes that can wait."""
 
 
 class Roster:
@@ -115,10 +116,9 @@ class Roster:
         if claim:
             self._claims.setdefault(claim.target, {})[tracked] = None
         tracked.told.stop_waiting()
-        if tracked.impatience:
-            tracked.impatience.cancel()
-        tracked.stop_outage_timer()
-        tracked.handed_over_at = tracked.impatience = tracked.unlinked_at = None
+        tracked.impatience.stop()
+        tracked.outage_alarm.stop()
+        tracked.handed_over_at = tracked.unlinked_at = None
         tracked.claim, tracked.delegate, tracked.told = claim, None, Told()
 
     def drop(self, tracked: Tracked) -> None:

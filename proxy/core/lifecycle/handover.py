@@ -6,10 +6,10 @@ from berth.api.wishes import Wishes, read_wishes
 from berth.clock import Clock
 from berth.kube.objects import find_condition
 from proxy.core.fleet import Target
+from proxy.core.lifecycle.steps import Delegate
+from proxy.core.lifecycle.tracking import Tracked
 from proxy.core.offering.explanation import MAX_LENGTH
 from proxy.core.offering.groups import ProxyProfile, Standing
-from proxy.core.steps import Delegate
-from proxy.core.tracking import Tracked
 
 # An autoscaler that may be starting a node gets this long before another is asked to.
 SCALE_UP_SECONDS = 600.0
@@ -30,10 +30,7 @@ def standing(
     patience = wait.seconds * 2 ** min(len(tracked.stuck_in) - 1, _MAX_DOUBLINGS)
     may_leave_at = tracked.handed_over_at + patience
     may_gamble_at = tracked.handed_over_at + (SCALE_UP_SECONDS if target.scales_up else 0)
-    if tracked.impatience:
-        tracked.impatience.cancel()
-    ahead = [at - now for at in (may_leave_at, may_gamble_at) if at > now]
-    tracked.impatience = clock.after(min(ahead) + 0.001, again) if ahead else None
+    tracked.impatience.set(clock, now, (may_leave_at, may_gamble_at), again)
     if now < may_leave_at:
         return None
     # Victims are already making way for a nominated pod, and no other target should lose any.

@@ -6,8 +6,8 @@ from functools import partial
 
 from berth.clock import Clock, backoff
 from berth.kube.calls import Api, Reply, Request
+from proxy.core.lifecycle.tracking import Tracked
 from proxy.core.pods import SourcePod
-from proxy.core.tracking import Tracked
 
 log = logging.getLogger(__name__)
 

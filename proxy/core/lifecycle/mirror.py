@@ -13,8 +13,8 @@ from berth.kube.objects import (
     find_condition,
     with_condition,
 )
+from proxy.core.lifecycle.steps import TARGET_LOST, Delegate
 from proxy.core.pods import SourcePod
-from proxy.core.steps import TARGET_LOST, Delegate
 
 _PRESET = "The pod was created with a virtual node as its nodeName. Create it without one."
 _DISRUPTION = "DisruptionTarget"
