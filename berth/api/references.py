@@ -75,6 +75,10 @@ class Ref(NamedTuple):
         return f'{self.kind} "{self.name}"'
 
 
+# Most pods have none, and each empty set would take 200 bytes.
+NO_REFS: frozenset[Ref] = frozenset()
+
+
 class _Named(Fields, frozen=True):
     name: str = ""
 
@@ -150,6 +154,8 @@ def as_mark(refs: Iterable[Ref]) -> str:
 
 
 def from_mark(namespace: str, mark: str) -> frozenset[Ref]:
+    if not mark:
+        return NO_REFS
     entries = (entry.partition("/") for entry in mark.split(","))
     refs = (Ref.checked(kind, namespace, name) for kind, _, name in entries)
     return frozenset(ref for ref in refs if ref and not ref.kind.routes)

@@ -37,7 +37,7 @@ _PLAIN_VOLUMES = frozenset(
 )
 
 
-class Change(enum.Enum):
+class Change(enum.StrEnum):
     """What can happen in a cluster. An object's kind has its API path as its value."""
 
     NODE = "node"
@@ -78,28 +78,33 @@ class Occupant(NamedTuple):
     @classmethod
     def of(cls, pod: Pod) -> "Occupant":
         meta, spec = pod.metadata, pod.spec
-        volumes = tuple(
+        volumes = [
             {"persistentVolumeClaim": {"claimName": f"{meta.name}-{volume['name']}"}}
             if "ephemeral" in volume
             else volume
             for volume in spec.volumes
             if special_kind(volume)
-        )
+        ]
+        labels = meta.labels.copy()
+        labels.pop(SOURCE_UID, None)
         return cls(
             meta.namespace,
-            {key: value for key, value in meta.labels.items() if key != SOURCE_UID},
+            labels,
             spec.affinity,
             footprint(pod),
             spec.priority,
             meta.deletion_timestamp is not None,
-            volumes,
+            tuple(volumes),
             not spec.node_name,
         )
 
 
 def special_kind(volume: Json) -> str | None:
     """The volume's kind, unless it is plain."""
-    return next((kind for kind in volume if kind not in _PLAIN_VOLUMES), None)
+    for kind in volume:
+        if kind not in _PLAIN_VOLUMES:
+            return kind
+    return None
 
 
 class PodSelector(NamedTuple):

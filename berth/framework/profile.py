@@ -5,8 +5,10 @@ method then returns a Refusal that names it.
 """
 
 import logging
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,6 +76,7 @@ class Ranking(NamedTuple):
     raw: dict[str, Scores | float]
     # By plugin name, what went into the totals.
     weighted: dict[str, Scores | float]
+    best: float
 
     def points(self, row: int) -> dict[str, float]:
         # Clipped, since a plugin may give one number for all rows.
@@ -81,6 +84,14 @@ class Ranking(NamedTuple):
             name: np.asarray(scores, float).take(row, mode="clip").item()
             for name, scores in self.weighted.items()
         }
+
+
+class _Scorer(NamedTuple):
+    plugin: Any
+    name: str
+    weight: int
+    normalize: Callable[[Cycle, Scores, Mask], Scores | float] | None
+    compare: Callable[[Cycle, float, int], float] | None
 
 
 @dataclass
@@ -133,16 +144,18 @@ class Profile:
             vetoes = []
             try:
                 for verdict in plugin.filter(template.pod, state) or ():
-                    if isinstance(verdict, Refusal):
+                    if isinstance(verdict, Veto):
+                        _check_rows(verdict.rows, feasible, bool)
+                        # For booleans, a > b is "a and not b", with no temporary array.
+                        np.greater(feasible, verdict.rows, feasible)
+                        vetoes.append(verdict)
+                    elif isinstance(verdict, Refusal):
                         return verdict
-                    if isinstance(verdict, Preference):
+                    elif isinstance(verdict, Preference):
                         _check_rows(np.asarray(verdict.ranks, float), feasible)
                         preferences += ((plugin.name, verdict),)
                     elif not isinstance(verdict, Handover):
-                        _check_rows(verdict.rows, feasible, bool)
-                        # For booleans, a > b is "a and not b", with no temporary array.
-                        np.greater(feasible, verdict.rows, out=feasible)
-                        vetoes.append(verdict)
+                        raise TypeError(f"it gave a {type(verdict).__name__}")
                     elif not handover or verdict.prospect > handover.prospect:
                         handover = verdict
             except Exception as error:
@@ -164,7 +177,7 @@ class Profile:
 
     def rank(self, cycle: Cycle, feasible: Mask) -> Ranking | Refusal:
         states = cycle.template.states
-        totals = np.where(feasible, 0.0, -np.inf)
+        totals = np.zeros(len(feasible))
         raw: dict[str, Scores | float] = {}
         weighted: dict[str, Scores | float] = {}
         skipped = set()
@@ -172,43 +185,58 @@ class Profile:
             for plugin in self.plugins["pre_score"]:
                 if plugin.pre_score(cycle, states.get(plugin.name), feasible) is SKIP:
                     skipped.add(plugin.name)
-            for plugin in self.plugins["score"]:
-                if plugin.name in skipped:
+            for plugin, name, weight, normalize, _ in self._scorers:
+                if name in skipped:
                     continue
-                scores = plugin.score(cycle, states.get(plugin.name))
+                scores = plugin.score(cycle, states.get(name))
                 if not isinstance(scores, np.ndarray):
-                    raw[plugin.name] = float(scores)
+                    raw[name] = float(scores)
                     continue
-                raw[plugin.name] = scores
+                raw[name] = scores
                 _check_rows(scores, feasible)
-                if hasattr(plugin, "normalize_score"):
-                    scores = plugin.normalize_score(cycle, scores, feasible)
-                weight = self.weights[plugin.name]
-                weighted[plugin.name] = scores if weight == 1 else scores * weight
-                # Only where feasible, so that no score can bring a vetoed row back.
-                np.add(totals, weighted[plugin.name], totals, where=feasible)
+                if normalize:
+                    scores = normalize(cycle, scores, feasible)
+                weighted[name] = scores if weight == 1 else scores * weight
+                totals += weighted[name]
         except Exception as error:
             return self._fault(plugin, "Score", error)
-        if not np.isfinite(totals.max()):
+        # Last, so that no score can bring a vetoed row back.
+        totals[~feasible] = -np.inf
+        # A NaN counts as the highest.
+        if not math.isfinite(best := totals[totals.argmax()]):
             scorers = [plugin for plugin in self.plugins["score"] if plugin.name in raw]
             # Failing that, one of them made it in normalising.
             culprit = next((p for p in scorers if not np.isfinite(raw[p.name]).all()), scorers[-1])
             return self._fault(culprit, "Score", ValueError("a score is not a finite number"))
-        return Ranking(totals, raw, weighted)
+        return Ranking(totals, raw, weighted, best)
 
     def comparable_score(self, cycle: Cycle, ranking: Ranking, row: int) -> float | Refusal:
         """The weighted mean of the row's scores, each without regard to other rows."""
         total = 0.0
-        for plugin in self.plugins["score"]:
-            scores = ranking.raw.get(plugin.name, 0.0)
-            score = float(scores[row]) if isinstance(scores, np.ndarray) else scores
+        for plugin, name, weight, _, compare in self._scorers:
+            scores = ranking.raw.get(name, 0.0)
+            score = scores if isinstance(scores, float) else float(scores[row])
             try:
-                if hasattr(plugin, "comparable_score"):
-                    score = plugin.comparable_score(cycle, score, row)
-                total += min(100.0, max(0.0, score)) * self.weights[plugin.name]
+                if compare:
+                    score = compare(cycle, score, row)
+                if score > 0:
+                    total += (score if score < 100 else 100.0) * weight
             except Exception as error:
                 return self._fault(plugin, "Score", error)
         return total / (sum(self.weights.values()) or 1)
+
+    @cached_property
+    def _scorers(self) -> list[_Scorer]:
+        return [
+            _Scorer(
+                plugin,
+                plugin.name,
+                self.weights[plugin.name],
+                getattr(plugin, "normalize_score", None),
+                getattr(plugin, "comparable_score", None),
+            )
+            for plugin in self.plugins["score"]
+        ]
 
     def approve(self, cycle: Cycle, done: Callable[[Refusal | None], None]) -> None:
         """Reserve and Permit. Calls `done` at once unless a plugin holds the pod.
@@ -251,8 +279,11 @@ class Profile:
             self._call(plugin, "post_bind", object, cycle)
 
     def _first_refusal(self, point: str, cycle: Cycle) -> Refusal | None:
-        refusals = (self._call(plugin, point, Refusal, cycle) for plugin in self.plugins[point])
-        return next(filter(None, refusals), None)
+        for plugin in self.plugins[point]:
+            refusal: Refusal | None = self._call(plugin, point, Refusal, cycle)
+            if refusal:
+                return refusal
+        return None
 
     def _call(self, plugin: Any, point: str, allowed: type, *arguments: object) -> Any:
         """An `allowed`, a Refusal or None."""

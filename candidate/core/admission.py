@@ -58,9 +58,11 @@ class Admitted:
     digest: str
     offered: Offered
     profile: Profile
-    # These two describe the pod as admission left it.
+    # These describe the pod as admission left it.
     template: Template
+    # While it is only reserved, and from its commit on.
     occupant: Occupant
+    committed: Occupant
     handover: Handover | None
     # Something other than the default scheduler decides, so it may wait though no node fits.
     queues: bool
@@ -185,13 +187,15 @@ def _admitted(
     elif reason and spec.node_name:
         queue = "admission chooses its node"
     handover = Handover(reason, Prospect.FITS) if reason else None
+    occupant = Occupant.of(pod)
     return Admitted(
         key,
         hashlib.sha256(repr(key).encode()).hexdigest()[:16],
         offered,
         profile,
         profile.prepare(pod),
-        Occupant.of(pod)._replace(tentative=True),
+        occupant._replace(tentative=True),
+        occupant._replace(tentative=False),
         Handover(queue) if queue else handover,
         bool(queue),
     )

@@ -8,7 +8,7 @@ from berth.api.names import HANDOVER_REASON, HISTORY_FINALIZER, PARTS, PINNED_TO
 from berth.api.parts import revision
 from berth.framework.verdicts import Refusal
 from berth.kube.calls import STRATEGIC_PATCH, Request, delete, patch
-from berth.kube.objects import Meta, Pod, PodStatus, Resources, find_condition
+from berth.kube.objects import Meta, Pod, find_condition
 from berth.link.refusals import MAX_REASON, to_wire
 from berth.link.v1 import link_pb2 as wire
 from candidate.core.manifest import Identity
@@ -33,12 +33,13 @@ class Delegate:
     revision: str = ""
     # Its mark of what it uses, as the copies last heard it.
     uses: str | None = None
-    sizes: tuple[Resources, ...] = ()
+    # This and `status` are JSON, which takes a fraction of the memory.
+    sizes: bytes = b""
     watched: bool = False
 
     meta: Meta | None = None
     node: str = ""
-    status: PodStatus | None = None
+    status: bytes = b"null"
     gone: bool = False
     # Last seen untouched by a kubelet, with no gap in the watch since.
     untouched: bool = False
@@ -72,15 +73,14 @@ class Delegate:
             self.withdrawal_wanted |= verdict.get("reason") == "Unschedulable"
         self.untouched = status.phase == "Pending" and not status.admitted
         self.interrupted |= meta.deletion_timestamp is not None and not status.finished
-        news = not old or status != self.status or meta.deletion_timestamp != old.deletion_timestamp
-        news |= pod.spec.node_name != self.node
-        marked = revision(meta.annotations.get(PARTS, ""))
-        sizes = tuple(c.resources for c in pod.spec.containers + pod.spec.init_containers)
-        news |= (marked, sizes) != (self.revision, self.sizes)
-        self.revision, self.sizes = marked, sizes
+        told = self.node, self.status, self.revision, self.sizes
+        self.node, self.status = pod.spec.node_name, msgspec.json.encode(status)
+        self.revision = revision(meta.annotations.get(PARTS, ""))
+        containers = pod.spec.containers + pod.spec.init_containers
+        self.sizes = msgspec.json.encode([container.resources for container in containers])
         self.meta = msgspec.structs.replace(meta, labels={}, annotations={}, owner_references=())
-        self.node, self.status = pod.spec.node_name, status
-        return news
+        news = not old or meta.deletion_timestamp != old.deletion_timestamp
+        return news or told != (self.node, self.status, self.revision, self.sizes)
 
     @property
     def awaits_node(self) -> bool:
@@ -112,17 +112,18 @@ class Delegate:
 
     def report(self) -> wire.CandidateMessage:
         meta = self.meta or Meta()
-        report = _report(self.identity)
-        report.state = wire.DELEGATE_STATE_GONE if self.gone else wire.DELEGATE_STATE_PRESENT
-        report.node = self.node
-        report.status = msgspec.json.encode(self.status)
-        report.never_ran = self.never_ran
-        report.interrupted = self.interrupted
-        report.handover = self.handover
-        report.revision = self.revision
-        report.deleting = meta.deletion_timestamp is not None
-        report.unsettled = HISTORY_FINALIZER in meta.finalizers
-        return wire.CandidateMessage(report=report)
+        return _report(
+            self.identity,
+            state=wire.DELEGATE_STATE_GONE if self.gone else wire.DELEGATE_STATE_PRESENT,
+            node=self.node,
+            status=self.status,
+            never_ran=self.never_ran,
+            interrupted=self.interrupted,
+            handover=self.handover,
+            revision=self.revision,
+            deleting=meta.deletion_timestamp is not None,
+            unsettled=HISTORY_FINALIZER in meta.finalizers,
+        )
 
     def warning(self, reason: str, message: str) -> wire.CandidateMessage:
         attempt = wire.Attempt(pod_uid=self.identity.uid, number=self.identity.attempt)
@@ -131,22 +132,16 @@ class Delegate:
 
 
 def absence(identity: Identity, refusal: Refusal) -> wire.CandidateMessage:
-    report = _report(identity)
-    report.state = wire.DELEGATE_STATE_ABSENT
-    report.refusal.CopyFrom(to_wire(refusal))
-    return wire.CandidateMessage(report=report)
+    return _report(identity, state=wire.DELEGATE_STATE_ABSENT, refusal=to_wire(refusal))
 
 
 def forgotten(identity: Identity) -> wire.CandidateMessage:
     """There is no trace of it, but there may have been."""
-    report = _report(identity)
-    report.state, report.status, report.interrupted = wire.DELEGATE_STATE_GONE, b"{}", True
-    return wire.CandidateMessage(report=report)
+    return _report(identity, state=wire.DELEGATE_STATE_GONE, status=b"{}", interrupted=True)
 
 
-def _report(identity: Identity) -> wire.Report:
-    return wire.Report(
-        attempt=wire.Attempt(pod_uid=identity.uid, number=identity.attempt),
-        namespace=identity.namespace,
-        pod_name=identity.pod_name,
-    )
+def _report(identity: Identity, **fields: object) -> wire.CandidateMessage:
+    # From dicts, a nested message is built in place, and not copied at each level.
+    attempt = {"pod_uid": identity.uid, "number": identity.attempt}
+    fields.update(attempt=attempt, namespace=identity.namespace, pod_name=identity.pod_name)
+    return wire.CandidateMessage(report=fields)

@@ -34,6 +34,9 @@ class Terms(NamedTuple):
     privileged: bool = False
 
 
+_PLAIN_TERMS = Terms()
+
+
 class Outlook(NamedTuple):
     # None if no node fits as things stand.
     feasible: Mask | None
@@ -71,8 +74,7 @@ class Fitter:
         earmark = self.earmarks.get(admitted.key.source)
         if not earmark or not earmark.binds(admitted) or outlook.feasible is None:
             return outlook
-        rows = (row for row in map(self._snapshot.row_of, earmark.nodes) if row is not None)
-        others = outlook.feasible & ~self._snapshot.mask(rows)
+        others = self._except(outlook.feasible, earmark.nodes)
         if earmark.takes_quota_of(admitted) or not others.any():
             return NoPlace(Refusal(earmarks.REASON), frozenset(Change))
         return outlook._replace(feasible=others)
@@ -86,9 +88,8 @@ class Fitter:
         filtered = profile.filter(template, present)
         if isinstance(filtered, Refusal):
             return NoPlace(filtered, frozenset(() if template.refusal else OBJECT_KINDS))
-        if filtered.feasible.any():
-            handovers = filter(None, (admitted.handover, filtered.handover))
-            outlook = Outlook(filtered.feasible, max(handovers, key=_prospect, default=None))
+        if np.count_nonzero(filtered.feasible):
+            outlook = Outlook(filtered.feasible, _worse(admitted.handover, filtered.handover))
         else:
             trial = Trial(filtered.hopeful(present), self._tester(admitted))
             verdict = profile.post_filter(template, _no_node(filtered, present), trial)
@@ -134,7 +135,9 @@ class Fitter:
         )
         feasible, handover = outlook
         if feasible is not None:
-            best = self._best(admitted, cycle, self._avoiding(feasible, avoid))
+            best = self._best(
+                admitted, cycle, self._avoiding(feasible, avoid) if avoid else feasible
+            )
             if isinstance(best, Refusal):
                 return NoPlace(best)
             if self.on_judged:
@@ -157,7 +160,7 @@ class Fitter:
             return None
         snapshot.discharge(reserved.charge)
         reserved.charge = None
-        outlook = self._judge_nodes(admitted, Terms())
+        outlook = self._judge_nodes(admitted, _PLAIN_TERMS)
         if isinstance(outlook, Outlook) and outlook.feasible is not None and not outlook.handover:
             if outlook.feasible[cycle.row]:
                 reserved.take_node(cycle.row, tentative=False)
@@ -189,10 +192,12 @@ class Fitter:
         return fits_without
 
     def _avoiding(self, feasible: Mask, nodes: Iterable[str]) -> Mask:
-        if rows := [row for row in map(self._snapshot.row_of, nodes) if row is not None]:
-            others = feasible & ~self._snapshot.mask(rows)
-            return others if others.any() else feasible
-        return feasible
+        others = self._except(feasible, nodes)
+        return others if others.any() else feasible
+
+    def _except(self, rows: Mask, nodes: Iterable[str]) -> Mask:
+        named = (row for row in map(self._snapshot.row_of, nodes) if row is not None)
+        return rows & ~self._snapshot.mask(named)
 
     def _best(
         self, admitted: Admitted, cycle: Cycle, feasible: Mask
@@ -205,7 +210,7 @@ class Fitter:
         ranking = profile.rank(cycle, feasible)
         if isinstance(ranking, Refusal):
             return ranking
-        tied = np.flatnonzero(ranking.totals == ranking.totals.max())
+        tied = (ranking.totals == ranking.best).nonzero()[0]
         # A stride that is prime to any count of nodes.
         self._turn += 1_000_003
         row = int(tied[self._turn % len(tied)])
@@ -223,8 +228,8 @@ class Fitter:
         return sample
 
 
-def _prospect(handover: Handover) -> Prospect:
-    return handover.prospect
+def _worse(first: Handover | None, second: Handover | None) -> Handover | None:
+    return second if not first or (second and second.prospect > first.prospect) else first
 
 
 def _no_node(filtered: Filtered, present: Mask) -> Refusal:

@@ -105,7 +105,7 @@ class Grants:
         """A Source in the namespace goes before the ClusterSource."""
         grants = self._grants.get(source, {})
         # A Source with a mistake in it may have been meant to limit the ClusterSource.
-        if not namespace or any(self._by_uid[uid] == (source, namespace) for uid in self._problems):
+        if not namespace or (source, namespace) in map(self._by_uid.get, self._problems):
             return None
         if namespace in grants:
             return grants[namespace]
@@ -114,7 +114,10 @@ class Grants:
             return wide
         if namespace.startswith("kube-") or namespace == self._own_namespace:
             return None
-        return wide if any(fnmatchcase(namespace, p) for p in wide.namespaces) else None
+        for pattern in wide.namespaces:
+            if fnmatchcase(namespace, pattern):
+                return wide
+        return None
 
     def cluster_wide(self, source: str) -> Grant | None:
         return self._grants.get(source, {}).get("")

@@ -1,6 +1,6 @@
 """How much one source may have the candidate keep or do, so that it cannot crowd out another."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 
@@ -38,24 +38,24 @@ class Allowance:
 
     def __init__(self, most: int) -> None:
         self._most = most
-        self._used: Counter[str] = Counter()
-        self._taken: Counter[Hashable] = Counter()
+        self._used: dict[str, int] = defaultdict(int)
+        self._taken: dict[Hashable, int] = {}
 
     def __contains__(self, thing: Hashable) -> bool:
         return thing in self._taken
 
     def take(self, source: str, thing: Hashable, size: int = 1) -> bool:
-        if thing not in self._taken:
+        if not (times := self._taken.get(thing, 0)):
             if self._used[source] + size > self._most:
                 return False
             self._used[source] += size
-        self._taken[thing] += 1
+        self._taken[thing] = times + 1
         return True
 
     def give_back(self, source: str, thing: Hashable, size: int = 1) -> None:
-        self._taken[thing] -= 1
-        if not self._taken[thing]:
-            del self._taken[thing]
+        if times := self._taken.pop(thing) - 1:
+            self._taken[thing] = times
+        else:
             self._used[source] -= size
 
 
@@ -64,7 +64,7 @@ class Lanes:
 
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._pending: Counter[str] = Counter()
+        self._pending: dict[str, int] = defaultdict(int)
 
     def behind(self, source: str) -> bool:
         return self._pending[source] > MAX_PENDING_CALLS

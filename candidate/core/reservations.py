@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from berth.api.names import DEFAULT_SCHEDULER, DNS_LABEL
 from berth.clock import Clock, Timer
 from berth.framework.profile import Profile
 from berth.framework.verdicts import Refusal, Retry
+from berth.kube.objects import Json
 from berth.link.refusals import to_wire
 from berth.link.v1 import link_pb2 as wire
 from berth.settings.waits import Wait, pre_bind_wait, wait_from
@@ -188,12 +189,12 @@ class Reservations:
         reserved = entry.reserved
         assert reserved
         entry.expiry = self._clock.after(entry.wait.seconds, partial(self._expire, entry))
-        reservation = wire.Reservation(
-            node=reserved.cycle.place,
-            score=reserved.score,
-            handover=reserved.handover,
-            prospect=cast(wire.Prospect, int(reserved.prospect)),
-        )
+        reservation = {
+            "node": reserved.cycle.place,
+            "score": reserved.score,
+            "handover": reserved.handover,
+            "prospect": int(reserved.prospect),
+        }
         if reserved.charge:
             approved = partial(self._approved, entry, reservation)
             reserved.admitted.profile.approve(reserved.cycle, approved)
@@ -205,11 +206,12 @@ class Reservations:
             entry.expiry.cancel()
             entry.expiry = self._clock.after(entry.wait.seconds, partial(self._expire, entry))
 
-    def _approved(self, entry: OpenOffer, held: wire.Reservation, refusal: Refusal | None) -> None:
+    def _approved(self, entry: OpenOffer, held: Json, refusal: Refusal | None) -> None:
         if refusal:
             return self._refuse(entry, replace(refusal, retry=Retry.POD_LATER))
-        log.debug("reserved %s for %s", held.node, entry.wait, extra=entry.identity.log_keys)
-        self._answer(entry, reservation=held)
+        if log.isEnabledFor(logging.DEBUG):
+            log.debug("reserved %s for %s", held["node"], entry.wait, extra=entry.identity.log_keys)
+        self._answer(entry, "handover" if held["handover"] else "reserved", reservation=held)
 
     def _expire(self, entry: OpenOffer) -> None:
         self.observer.expired()
@@ -237,30 +239,18 @@ class Reservations:
             entry.party or not self._waitlist.add(entry.session, entry.template_id, waiter)
         ):
             refusal = replace(refusal, retry=Retry.TEMPLATE_LATER)
-        self._answer(entry, refusal=to_wire(refusal))
+        self._answer(entry, "refused", refusal=to_wire(refusal))
         self._end(entry)
 
-    def _answer(
-        self,
-        entry: OpenOffer,
-        reservation: wire.Reservation | None = None,
-        refusal: wire.Refusal | None = None,
-    ) -> None:
+    def _answer(self, entry: OpenOffer, result: AnswerResult, **fields: object) -> None:
         entry.answered = True
-        answer = wire.Answer(
-            attempt=wire.Attempt(pod_uid=entry.identity.uid, number=entry.identity.attempt),
-            template_id=entry.template_id,
-            reservation=reservation,
-            refusal=refusal,
-            pre_bind_wait=str(entry.wait),
-        )
-        result: AnswerResult = "refused"
-        if reservation is not None:
-            result = "handover" if reservation.handover else "reserved"
+        attempt = {"pod_uid": entry.identity.uid, "number": entry.identity.attempt}
+        fields.update(attempt=attempt, template_id=entry.template_id, pre_bind_wait=str(entry.wait))
+        message = wire.CandidateMessage(answer=fields)
         self.observer.answered(result, self._clock.now() - entry.offered_at)
         if entry.party:
-            return entry.party.answered(entry, answer)
-        entry.session.send(wire.CandidateMessage(answer=answer))
+            return entry.party.answered(entry, message.answer)
+        entry.session.send(message)
 
     def _find(self, session: Session, attempt: wire.Attempt) -> OpenOffer | None:
         entry = self._open.get(session, {}).get(attempt.pod_uid)

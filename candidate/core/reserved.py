@@ -50,9 +50,9 @@ class Reserved:
     prospect: Prospect = Prospect.FITS
 
     def take_node(self, row: int, *, tentative: bool = True) -> None:
-        occupant = self.admitted.occupant
+        occupant = self.admitted.occupant if tentative else self.admitted.committed
         self.cycle.row, self.cycle.place = row, self.snapshot.name_of(row)
-        self.charge = self.snapshot.charge(occupant._replace(tentative=tentative), row)
+        self.charge = self.snapshot.charge(occupant, row)
 
     def count_against_source(self) -> None:
         key, requests = self.admitted.key, self.admitted.occupant.footprint.requests

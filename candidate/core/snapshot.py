@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from cachetools import FIFOCache
 from numpy.typing import NDArray
 
 from berth.framework.catalog import Catalog
@@ -49,7 +48,7 @@ class Snapshot:
         self._labels: dict[str, dict[str, set[int]]] = {}
         self._taints: dict[Taint, set[int]] = {}
         self._cordoned: set[int] = set()
-        self._memo: FIFOCache[Hashable, Any] = FIFOCache(_MEMO_SIZE)
+        self._memo: dict[Hashable, Any] = {}
         self._images: dict[str, dict[int, int]] = {}
         self._pod_counts = PodCounts()
         self._indexers: list[Indexer] = [self._pod_counts.index]
@@ -112,6 +111,8 @@ class Snapshot:
         result: T = self._memo.get(key, _MISSING)
         if result is _MISSING:
             result = self._memo[key] = compute()
+            if len(self._memo) > _MEMO_SIZE:
+                del self._memo[next(iter(self._memo))]
         return result
 
     def add_indexer(self, indexer: Indexer) -> None:
@@ -119,10 +120,12 @@ class Snapshot:
 
     def totals(self) -> tuple[dict[str, float], dict[str, float]]:
         """Allocatable and free, over all nodes."""
-        allocatable = {
-            r: float(c.sum(dtype=float)) for r, c in self._allocatable.items() if c.any()
-        }
+        allocatable = {r: total for r in self._allocatable if (total := self.total_allocatable(r))}
         return allocatable, {r: float(self._free[r].clip(0).sum(dtype=float)) for r in allocatable}
+
+    def total_allocatable(self, resource: str) -> float:
+        column = self.allocatable(resource)
+        return self.memo(("total", resource), lambda: float(column.sum(dtype=float)))
 
     def room_for(self, occupant: Occupant, rows: Mask) -> int:
         """How many such pods the rows' resources would hold."""

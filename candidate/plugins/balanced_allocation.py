@@ -15,6 +15,7 @@ from candidate.plugins.node_resources import (
     WeightedResource,
     capacity,
     counts_for_score,
+    left_over,
 )
 
 
@@ -40,7 +41,7 @@ class NodeResourcesBalancedAllocation(Plugin[NodeLister]):
         counted: list[Any] = []
         for name, wanted in state.items():
             size, has = capacity(self.snapshot, name)
-            used.append(np.minimum((size - (self.snapshot.free(name) - wanted)) / size, 1))
+            used.append((size - left_over(self.snapshot.free(name), wanted)) / size)
             counted.append(has)
         if len(used) == 2:
             deviation = np.abs(used[0] - used[1]) * (counted[0] * counted[1] / 2)

@@ -1,16 +1,16 @@
 """Whether requests fit, and a score for how full the node would be."""
 
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from msgspec.structs import replace
 from pydantic import Field, model_validator
 
-from berth.framework.listers import Change, NodeLister
+from berth.framework.listers import Change, Column, NodeLister
 from berth.framework.plugin import Cycle, Handle, Plugin
 from berth.framework.verdicts import Scores, Veto
-from berth.kube.footprint import Footprint, footprint
+from berth.kube.footprint import footprint
 from berth.kube.objects import Pod, Resources
 from berth.settings.config import Percentage, Section
 
@@ -81,6 +81,19 @@ def capacity(nodes: NodeLister, resource: str) -> tuple[Scores, Scores | float]:
     return nodes.memo(("capacity", resource), compute)
 
 
+def left_over(free: Column, wanted: int) -> Scores:
+    left = (free - wanted).astype(float)
+    left[left < 0] = 0
+    return left
+
+
+class _Wants(NamedTuple):
+    # The resource, the amount, and the reason against a node that lacks it.
+    fitted: list[tuple[str, int, str]]
+    # The resource, the amount, and its weight.
+    scored: list[tuple[str, int, int]]
+
+
 class NodeResourcesFit(Plugin[NodeLister]):
     name = "NodeResourcesFit"
     args_model = NodeResourcesFitArgs
@@ -92,43 +105,43 @@ class NodeResourcesFit(Plugin[NodeLister]):
         ratio = strategy.requested_to_capacity_ratio
         self._shape = ratio.table() if ratio else None
 
-    def pre_filter(self, pod: Pod) -> Footprint:
+    def pre_filter(self, pod: Pod) -> _Wants:
         whole = footprint(pod)
-        if not pod.spec.resources.requests:
-            return whole
-        # kube-scheduler 1.34 fits a pod's pod-level requests, but scores its containers' alone.
-        containers = replace(pod, spec=replace(pod.spec, resources=Resources()))
-        return whole._replace(scored=footprint(containers).scored)
+        requests, scored = whole.requests, whole.scored
+        if pod.spec.resources.requests:
+            # kube-scheduler 1.34 fits a pod's pod-level requests, but scores its containers' alone.
+            scored = footprint(replace(pod, spec=replace(pod.spec, resources=Resources()))).scored
+        return _Wants(
+            [
+                (name, wanted, "Too many pods" if name == "pods" else f"Insufficient {name}")
+                for name, wanted in requests.items()
+                if "/" not in name or not self._ignores(name)
+            ],
+            [
+                (each.name, scored.get(each.name, requests.get(each.name, 0)), each.weight or 1)
+                for each in self._strategy.resources or CPU_AND_MEMORY
+                if counts_for_score(each.name, requests)
+            ],
+        )
 
-    def filter(self, pod: Pod, state: Footprint) -> list[Veto]:
-        return [
-            Veto(
-                "Too many pods" if resource == "pods" else f"Insufficient {resource}",
-                self.snapshot.free(resource) < wanted,
-                preemptible=True,
-            )
-            for resource, wanted in state.requests.items()
-            if "/" not in resource or not self._ignores(resource)
-        ]
+    def filter(self, pod: Pod, state: _Wants) -> list[Veto]:
+        free = self.snapshot.free
+        return [Veto(reason, free(name) < wanted, True) for name, wanted, reason in state.fitted]
 
-    def score(self, cycle: Cycle, state: Footprint) -> Scores | float:
+    def score(self, cycle: Cycle, state: _Wants) -> Scores | float:
         total: Any = 0.0
         weights: Any = 0.0
-        for resource in self._strategy.resources or CPU_AND_MEMORY:
-            name, weight = resource.name, resource.weight or 1
-            if counts_for_score(name, state.requests):
-                size, has = capacity(self.snapshot, name)
-                wanted = state.scored.get(name, state.requests.get(name, 0))
-                left = np.maximum(self.snapshot.free_for_scoring(name) - wanted, 0)
-                scores = self._score_one(left, size)
-                counted = weight * (has if self._shape is None else has * (scores > 0))
-                total = total + scores * counted
-                weights = weights + counted
-        mean = total / np.maximum(weights, 1)
+        for name, wanted, weight in state.scored:
+            size, has = capacity(self.snapshot, name)
+            scores = self._score_one(left_over(self.snapshot.free_for_scoring(name), wanted), size)
+            counted = weight * (has if self._shape is None else has * (scores > 0))
+            total += scores * counted
+            weights += counted
+        mean = total / np.maximum(weights, 1.0)
         result: Scores | float = np.floor(mean if self._shape is None else mean + 0.5)
         return result
 
-    def _score_one(self, left: Any, size: Scores) -> Any:
+    def _score_one(self, left: Scores, size: Scores) -> Any:
         if self._strategy.type == "LeastAllocated":
             return np.floor(left * 100.0 / size)
         used = np.floor((size - left) * 100 / size)
