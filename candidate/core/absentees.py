@@ -1,8 +1,8 @@
 """Lets deleted delegates go whose source is revoked or long away, so that no finalizer sticks."""
 
-from collections.abc import Collection
 from functools import partial
 
+from berth.api.shares import WHOLE
 from berth.clock import Clock
 from berth.kube.calls import Api, Reply
 from berth.kube.objects import decode_object
@@ -11,6 +11,7 @@ from candidate.core.delegate import Delegate
 from candidate.core.grants import Grants
 from candidate.core.ledger import Ledger
 from candidate.core.manifest import LinkId
+from candidate.core.session import Sessions
 
 PATIENCE = 300.0
 
@@ -26,17 +27,22 @@ class Absentees:
         self._anchor = anchor
         self._grants = grants
         self._ledger = ledger
-        self._away_since: dict[LinkId, float] = {}
+        self._away_since: dict[tuple[LinkId, str], float] = {}
         self._calling: set[LinkId] = set()
 
-    def review(self, connected: Collection[LinkId]) -> None:
-        now = self._clock.now()
-        away = [link for link in self._ledger.links() if link not in connected]
-        self._away_since = {link: self._away_since.get(link, now) for link in away}
-        for link, since in self._away_since.items():
-            if now - since < PATIENCE and not self._grants.why_unknown(link.source):
+    def review(self, sessions: Sessions) -> None:
+        now, known, self._away_since = self._clock.now(), self._away_since, {}
+        for link in self._ledger.links():
+            if any(session.share == WHOLE for session in sessions.by_link.get(link, ())):
                 continue
-            held = [delegate for delegate in self._ledger.of(link) if delegate.held_back]
+            # By namespace, since one of a source's proxies may be away alone.
+            given_up, delegates = set(), self._ledger.of(link)
+            for namespace in {delegate.identity.namespace for delegate in delegates}:
+                if not sessions.serving(link, namespace):
+                    since = self._away_since[link, namespace] = known.get((link, namespace), now)
+                    if now - since >= PATIENCE or self._grants.why_unknown(link.source):
+                        given_up.add(namespace)
+            held = [d for d in delegates if d.identity.namespace in given_up and d.held_back]
             if held and link not in self._calling:
                 self._calling.add(link)
                 may_have_run = [delegate.identity for delegate in held if not delegate.never_ran]

@@ -1,24 +1,26 @@
 """Which delegate a tunnel may reach, and for how long."""
 
-from collections.abc import Mapping
-
 from berth.link.tunnel_terms import LOG, TunnelError
 from berth.link.v1 import link_pb2 as wire
 from candidate.core.grants import Grants
 from candidate.core.ledger import Ledger
-from candidate.core.manifest import Identity, LinkId
-from candidate.core.session import Session
+from candidate.core.manifest import Identity
+from candidate.core.session import Sessions
 
 
 class Access:
-    def __init__(self, sessions: Mapping[LinkId, Session], ledger: Ledger, grants: Grants) -> None:
+    def __init__(self, sessions: Sessions, ledger: Ledger, grants: Grants) -> None:
         self._sessions = sessions
         self._ledger = ledger
         self._grants = grants
 
     def admit(self, source: str, request: wire.TunnelRequest) -> Identity:
-        """`source` is the authenticated name. Raises TunnelError."""
-        for link, session in self._sessions.items():
+        """`source` is the authenticated name. Raises TunnelError.
+
+        The main proxy opens the tunnels of every share.
+        """
+        for session in self._sessions:
+            link = session.link
             if link.source == source and str(session.id) == request.session:
                 if not (identity := self._ledger.existing(link, request.attempt)):
                     raise TunnelError(404, "the pod has no delegate there any more")

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -26,7 +26,7 @@ from candidate.core.limits import MAX_INQUIRIES, Allowance, Lanes
 from candidate.core.manifest import Identity, LinkId, delegate_manifest, identify, pin
 from candidate.core.observer import Observer
 from candidate.core.reserved import Handovers, Reserved
-from candidate.core.session import Session, SessionId
+from candidate.core.session import Session, SessionId, Sessions
 from candidate.core.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ class Ledger:
         handovers: Handovers,
         holdings: Holdings,
         anchor: Anchor,
-        sessions: Mapping[LinkId, Session],
+        sessions: Sessions,
         copies: Copies,
     ) -> None:
         self.observer = Observer()
@@ -87,8 +87,11 @@ class Ledger:
             if delegate.meta and not delegate.gone
         )
 
-    def inventory(self, link: LinkId) -> list[wire.CandidateMessage]:
-        return [d.report() for d in self.of(link) if d.meta]
+    def inventory(self, session: Session) -> list[wire.CandidateMessage]:
+        covers = session.share.covers
+        return [
+            d.report() for d in self.of(session.link) if d.meta and covers(d.identity.namespace)
+        ]
 
     def create(self, reserved: Reserved, anchor_uid: str) -> None:
         identity, admitted, cycle = reserved.identity, reserved.admitted, reserved.cycle
@@ -193,7 +196,7 @@ class Ledger:
 
     def warned(self, about: Meta, reason: str, message: str, *, again: bool = True) -> None:
         if delegate := self._watched.get(about.uid):
-            if session := self._sessions.get(delegate.identity.link):
+            if session := self._sessions.owning(delegate.identity):
                 session.send(delegate.warning(reason, message))
         elif again:
             # The event may have overtaken its pod.
@@ -238,7 +241,7 @@ class Ledger:
             self._copies.keeper.leave(delegate.identity)
             self._admission.forget(reserved.admitted.key)
             self._forget(delegate)
-            if session := self._sessions.get(delegate.identity.link):
+            if session := self._sessions.owning(delegate.identity):
                 session.send(absence(delegate.identity, refusal))
 
     def _look_up(
@@ -350,7 +353,7 @@ class Ledger:
             self._clock.after(backoff(delegate.failures), resume)
 
     def _tell(self, delegate: Delegate) -> None:
-        if delegate.meta and (session := self._sessions.get(delegate.identity.link)):
+        if delegate.meta and (session := self._sessions.owning(delegate.identity)):
             session.send(delegate.report())
 
     def find(self, link: LinkId, uid: str, attempt: int) -> Delegate | None:

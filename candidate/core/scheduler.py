@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from berth.api.names import CLUSTER_SELF, NAMESPACE_SELF
 from berth.api.references import Followed
+from berth.api.shares import Share
 from berth.backlog import Backlog
 from berth.clock import Clock
 from berth.framework.assembly import ProfilePlan
@@ -17,7 +18,7 @@ from berth.framework.plugin import Handle
 from berth.kube.calls import Api
 from berth.kube.events import EventRecorder
 from berth.link.v1 import link_pb2 as wire
-from berth.link.version import PROTOCOL_VERSION
+from berth.link.version import PROTOCOL_VERSION, SHARED_VERSION
 from berth.settings.waits import Wait
 from candidate.core import direct_binds
 from candidate.core.absentees import Absentees
@@ -39,7 +40,7 @@ from candidate.core.manifest import LinkId
 from candidate.core.observer import Observer
 from candidate.core.reservations import Reservations
 from candidate.core.reserved import Handovers, Reserved
-from candidate.core.session import EndCode, Session, SessionId, StreamRefusedError
+from candidate.core.session import EndCode, Session, SessionId, Sessions, StreamRefusedError
 from candidate.core.snapshot import Snapshot
 from candidate.core.waitlist import Waitlist
 
@@ -73,7 +74,7 @@ class CandidateScheduler:
         self._cluster_uid = cluster_uid
         self._session_ids = ((process_id, str(number)) for number in itertools.count(1))
         self._lanes = Lanes(api)
-        self._sessions: dict[LinkId, Session] = {}
+        self._sessions = Sessions()
         self._capacity = wire.Capacity()
 
         # False while the first lists are read.
@@ -94,13 +95,13 @@ class CandidateScheduler:
             self.profiles[plan.name] = (profile, settings.pre_bind_waits[plan.name])
         admission = Admission(clock, self._lanes, self.snapshot)
         handovers = Handovers(self.snapshot)
-        self.holdings = Holdings(self.snapshot, self.grants, self._sessions.keys())
+        self.holdings = Holdings(self.snapshot, self.grants, self._sessions.by_link.keys())
         self.fitter = fitter = Fitter(self.snapshot, handovers, self.holdings)
         self._waitlist = Waitlist(clock, self.snapshot, fitter)
         self._reservations = Reservations(
             clock, fitter, self.grants, admission, self._waitlist, self.profiles
         )
-        self.copies = Copies(clock, self._lanes, self.anchor, self.grants)
+        self.copies = Copies(clock, self._lanes, self.anchor, self.grants, self._sessions)
         self.ledger = Ledger(
             clock,
             self._lanes,
@@ -131,7 +132,7 @@ class CandidateScheduler:
         """`source` is the authenticated name. Raises StreamRefusedError."""
         if reason := self.grants.why_unknown(source):
             raise StreamRefusedError("PERMISSION_DENIED", reason)
-        if hello.protocol_version != PROTOCOL_VERSION:
+        if hello.protocol_version != (SHARED_VERSION if hello.share else PROTOCOL_VERSION):
             raise StreamRefusedError(
                 "FAILED_PRECONDITION",
                 f"the candidate speaks protocol {PROTOCOL_VERSION}, not {hello.protocol_version}",
@@ -141,17 +142,22 @@ class CandidateScheduler:
             raise StreamRefusedError(
                 "FAILED_PRECONDITION", "Hello must name a cluster and a target"
             )
-        if older := self._sessions.get(link):
-            if older.epoch > hello.epoch:
-                raise StreamRefusedError("ABORTED", "a newer proxy serves this link")
+        try:
+            share = Share.parse(hello.share or "*")
+        except ValueError as error:
+            raise StreamRefusedError("FAILED_PRECONDITION", f"Hello's share: {error}") from None
+        rivals = self._sessions.overlapping(link, share)
+        if any(rival.epoch > hello.epoch for rival in rivals):
+            raise StreamRefusedError("ABORTED", "a newer proxy serves this link")
+        for older in rivals:
             self._end(older, "ABORTED", "a newer stream serves this link")
-        if sum(other.source == source for other in self._sessions) >= MAX_STREAMS:
+        if sum(other.link.source == source for other in self._sessions) >= MAX_STREAMS:
             raise StreamRefusedError("RESOURCE_EXHAUSTED", f"the source has {MAX_STREAMS} streams")
 
         self._report_capacity()
         name = SessionId(*next(self._session_ids), self.anchor.era(source))
-        session = Session(link, name, hello.epoch, self._clock.now(), send, end)
-        self._sessions[link] = session
+        session = Session(link, name, hello.epoch, self._clock.now(), send, end, share)
+        self._sessions.add(session)
         welcome = wire.Welcome(
             cluster_name=self._settings.cluster_name,
             ledger=f"{self._cluster_uid}/{source}",
@@ -163,7 +169,7 @@ class CandidateScheduler:
             scenarios=self.on_catch_up is not None,
         )
         send(wire.CandidateMessage(welcome=welcome))
-        for report in self.ledger.inventory(link):
+        for report in self.ledger.inventory(session):
             send(report)
         send(wire.CandidateMessage(inventory_end=wire.InventoryEnd()))
         send(wire.CandidateMessage(capacity=self._capacity))
@@ -171,16 +177,16 @@ class CandidateScheduler:
         return session
 
     def close(self, session: Session) -> None:
-        if self._sessions.get(session.link) is session:
-            del self._sessions[session.link]
+        if session in self._sessions:
+            self._sessions.remove(session)
             self._gangs.close(session)
             self._reservations.close(session)
             self._waitlist.close(session)
-            self.copies.close(session.link)
+            self.copies.close(session)
             log.info("source %r disconnected", session.link.source)
 
     def receive(self, session: Session, message: wire.ProxyMessage) -> None:
-        if self._sessions.get(session.link) is not session:
+        if session not in self._sessions:
             return
         match message.WhichOneof("kind"):
             case "offer" | "inquiry" as kind if oversized(getattr(message, kind)):
@@ -216,7 +222,7 @@ class CandidateScheduler:
             case "original":
                 self.copies.take(session, message.original)
             case "forget_original":
-                self.copies.forget(session.link, message.forget_original)
+                self.copies.forget(session, message.forget_original)
             case "following":
                 self.copies.begin(session)
             case "amendment":
@@ -233,7 +239,7 @@ class CandidateScheduler:
         self._reservations.observer = self.ledger.observer = observer
 
     def links_by_source(self) -> Counter[str]:
-        return Counter(link.source for link in self._sessions)
+        return Counter(session.link.source for session in self._sessions)
 
     def reservations_by_source(self) -> Counter[str]:
         return self._reservations.by_source()
@@ -268,7 +274,7 @@ class CandidateScheduler:
         session.end(code, reason)
 
     def _grants_changed(self) -> None:
-        for session in list(self._sessions.values()):
+        for session in self._sessions:
             if reason := self.grants.why_unknown(session.link.source):
                 self._end(session, "PERMISSION_DENIED", reason)
         self._waitlist.wake_all()
@@ -276,7 +282,7 @@ class CandidateScheduler:
         self.copies.keeper.doubt(*Followed)
 
     def _anchor_changed(self) -> None:
-        for session in list(self._sessions.values()):
+        for session in self._sessions:
             if session.id.era != self.anchor.era(session.link.source):
                 self._end(session, "ABORTED", "the Anchor has changed")
 
@@ -292,5 +298,5 @@ class CandidateScheduler:
         capacity = wire.Capacity(nodes=nodes, allocatable=allocatable, free=free)
         if capacity != self._capacity:
             self._capacity = capacity
-            for session in self._sessions.values():
+            for session in self._sessions:
                 session.send(wire.CandidateMessage(capacity=capacity))

@@ -5,7 +5,7 @@ import msgspec
 from berth.kube.calls import Reply
 from berth.kube.objects import Meta, Object, Pod
 from berth.link.v1 import link_pb2 as wire
-from berth.link.version import PROTOCOL_VERSION
+from berth.link.version import PROTOCOL_VERSION, SHARED_VERSION
 from candidate.core.scheduler import CandidateScheduler
 from candidate.daemon import load_settings
 from tests.support.builders import pod_json
@@ -26,8 +26,9 @@ class Bench:
             self.core.ledger.pod_changed(pod)
         self.connect()
 
-    def connect(self, source="source", target="t"):
-        hello = wire.Hello(protocol_version=PROTOCOL_VERSION, cluster_uid="c", target=target)
+    def connect(self, source="source", target="t", **fields):
+        version = SHARED_VERSION if fields.get("share") else PROTOCOL_VERSION
+        hello = wire.Hello(protocol_version=version, cluster_uid="c", target=target, **fields)
         self.session = self.core.open(
             source, hello, self.sent.append, lambda code, why: self.ended.append(code)
         )

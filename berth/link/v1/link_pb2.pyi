@@ -144,18 +144,20 @@ class CandidateMessage(_message.Message):
     def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., inventory_end: _Optional[_Union[InventoryEnd, _Mapping]] = ..., answer: _Optional[_Union[Answer, _Mapping]] = ..., room: _Optional[_Union[Room, _Mapping]] = ..., gang_answer: _Optional[_Union[GangAnswer, _Mapping]] = ..., gang_room: _Optional[int] = ..., clearance: _Optional[_Union[Clearance, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., capacity: _Optional[_Union[Capacity, _Mapping]] = ..., farewell: _Optional[_Union[Farewell, _Mapping]] = ..., notice: _Optional[_Union[Notice, _Mapping]] = ..., caught_up: _Optional[int] = ..., trace: _Optional[bytes] = ...) -> None: ...
 
 class Hello(_message.Message):
-    __slots__ = ("protocol_version", "cluster_name", "cluster_uid", "target", "epoch")
+    __slots__ = ("protocol_version", "cluster_name", "cluster_uid", "target", "epoch", "share")
     PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
     CLUSTER_NAME_FIELD_NUMBER: _ClassVar[int]
     CLUSTER_UID_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
+    SHARE_FIELD_NUMBER: _ClassVar[int]
     protocol_version: int
     cluster_name: str
     cluster_uid: str
     target: str
     epoch: int
-    def __init__(self, protocol_version: _Optional[int] = ..., cluster_name: _Optional[str] = ..., cluster_uid: _Optional[str] = ..., target: _Optional[str] = ..., epoch: _Optional[int] = ...) -> None: ...
+    share: str
+    def __init__(self, protocol_version: _Optional[int] = ..., cluster_name: _Optional[str] = ..., cluster_uid: _Optional[str] = ..., target: _Optional[str] = ..., epoch: _Optional[int] = ..., share: _Optional[str] = ...) -> None: ...
 
 class Welcome(_message.Message):
     __slots__ = ("cluster_name", "ledger", "gangs", "same_cluster", "session", "follows", "scenarios", "tunnels")

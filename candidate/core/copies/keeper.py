@@ -7,7 +7,7 @@ marked on them, so whether a copy may go never depends on the source being there
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import partial
 from typing import TypeVar
 
@@ -28,7 +28,7 @@ from candidate.core.copies.writing import Origin, Outcome, Writing
 from candidate.core.grants import Grants
 from candidate.core.limits import Lanes
 from candidate.core.manifest import Identity, LinkId
-from candidate.core.session import Session
+from candidate.core.session import Sessions
 
 # An unused copy stays this long: for a workload's next pod, and for a former leader's last create.
 LINGER = REQUEST_TIMEOUT + 5.0
@@ -48,7 +48,7 @@ class Keeper:
         lanes: Lanes,
         anchor: Anchor,
         grants: Grants,
-        following: Mapping[LinkId, Session],
+        following: Sessions,
     ) -> None:
         self.slots = Slots()
         self.hosts = Hosts(Debounced(clock, partial(self.doubt, Followed.INGRESS)).trigger)
@@ -290,7 +290,8 @@ class Keeper:
             warning = wire.Notice(
                 original=slot.ref.to_wire(), reason=reason, message=text[:MAX_REASON]
             )
-            for session in filter(None, map(self._following.get, slot.originals)):
+            senders = (self._following.serving(link, slot.ref.namespace) for link in slot.originals)
+            for session in filter(None, senders):
                 session.send(wire.CandidateMessage(notice=warning))
                 slot.said = text
 

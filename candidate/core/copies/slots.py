@@ -1,7 +1,7 @@
 """What is known of each name that a source uses, has sent, or has a copy under."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import msgspec
@@ -11,6 +11,7 @@ from berth.clock import Timer
 from berth.kube.objects import Meta
 from candidate.core.copies.writing import Origin
 from candidate.core.manifest import LinkId
+from candidate.core.session import Sessions
 
 # Called with the problem, which is empty if a pod can rely on the object.
 Waiter = Callable[[str], None]
@@ -73,9 +74,9 @@ class Slot:
     def used(self) -> bool:
         return bool(self.place.delegates if self.ref.kind.routes else self.users)
 
-    def may_lead_to_delegates(self, following: Collection[LinkId]) -> bool:
+    def may_lead_to_delegates(self, following: Sessions) -> bool:
         """Only a link that is up can say that a Service or an Ingress leads to none."""
-        return any(link not in following for link in self.place.delegates)
+        return not all(following.serving(link, self.ref.namespace) for link in self.place.delegates)
 
 
 class Slots:
