@@ -58,6 +58,10 @@ class Debounced:
         self._callback = callback
         self._armed = False
 
+    @property
+    def armed(self) -> bool:
+        return self._armed
+
     def trigger(self, delay: float = 0.0) -> None:
         if not self._armed:
             self._armed = True

@@ -35,6 +35,7 @@ TlsDir = Annotated[
     typer.Option(help="Certificates for --listen. Default: the Secret that `berthctl link` makes."),
 ]
 LogFormat = Annotated[Format, typer.Option(case_sensitive=False, help="How to write logs.")]
+Scenarios = Annotated[bool, typer.Option("--scenarios", help="Take part in live scenarios.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Log each pod's steps.")]
 
 

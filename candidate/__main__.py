@@ -1,6 +1,7 @@
 """The command `berth-candidate`."""
 
 import os
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -24,12 +25,14 @@ def main(
     tls_dir: shared.TlsDir = None,
     http_listen: shared.HttpListen = None,
     log_format: shared.LogFormat = "text",
+    scenarios: shared.Scenarios = False,
     verbose: shared.Verbose = False,
 ) -> None:
     """Reserve this cluster's nodes for the pods of other clusters, and run them there."""
     set_up_logs(log_format, verbose=verbose)
     with plain_errors():
         settings = daemon.load_settings(cluster_name, namespace, config, os.environ)
+        settings = replace(settings, scenarios=scenarios)
         identity = load_identity(tls_dir, namespace)
         shared.run_daemon(daemon.run(settings, kubeconfig, listen, identity, http_listen))
 

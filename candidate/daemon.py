@@ -25,6 +25,7 @@ from candidate.dialer import Dialers
 from candidate.following import following_watches
 from candidate.metrics import Metrics, gauges
 from candidate.plugins import REGISTRY
+from candidate.scenarios import Scenarios
 from candidate.server import listening
 from candidate.source_status import keep_source_statuses
 from candidate.streams import Desk
@@ -70,6 +71,8 @@ async def _lead(
     core = CandidateScheduler(settings, term.clock, term.api, cluster_uid, secrets.token_hex(6))
     core.serving = False
     core.observe_with(metrics)
+    if settings.scenarios:
+        term.tasks.create_task(Scenarios(term, core).run())
     anchored = asyncio.Event()
     term.tasks.create_task(keep_anchor(client, core.anchor, anchored))
     dialers = Dialers(term, desk, tunnels, settings.namespace)

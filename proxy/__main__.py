@@ -1,6 +1,7 @@
 """The command `berth-proxy`."""
 
 import os
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -38,12 +39,14 @@ def main(
     kubelet_approve: Annotated[
         bool, typer.Option("--kubelet-approve", help="Approve that port's certificate request.")
     ] = False,
+    scenarios: shared.Scenarios = False,
     verbose: shared.Verbose = False,
 ) -> None:
     """Place this cluster's pods on reserved nodes of other clusters."""
     set_up_logs(log_format, verbose=verbose)
     with plain_errors():
         settings = daemon.load_settings(cluster_name, namespace, config, os.environ)
+        settings = replace(settings, scenarios=scenarios)
         kubelet = (
             Options.parse(kubelet_listen, kubelet_ip, kubelet_approve) if kubelet_listen else None
         )

@@ -30,6 +30,7 @@ from proxy.metrics import Metrics
 from proxy.plugins import REGISTRY
 from proxy.policies import follow_policies
 from proxy.reception import Reception
+from proxy.scenarios import Scenarios
 from proxy.webhook.server import serve_webhook
 
 log = logging.getLogger(__name__)
@@ -115,6 +116,8 @@ async def _lead(
         log.info("scheduling for %s; filter wait %s", name, wait)
     if kubelet:
         kubelet.lead(term, core)
+    if settings.scenarios:
+        term.tasks.create_task(Scenarios(term, core, settings).run())
     keeper.start()
     monitor.at_work(term, partial(metrics.gauges, core))
     # Or the first target to connect would get every pod that is waiting.

@@ -79,8 +79,9 @@ LINKED_TO = f"{GROUP}/linked-to"
 FOUND_ENDPOINT = f"{GROUP}/found-endpoint"
 LINK_CA = f"{GROUP}/link-ca"
 
-# On all that a live scenario made: the Scenario's UID.
-SCENARIO = f"{GROUP}/scenario"
+# On all that a live scenario made: its UID. Delegates keep it, and its nodes have it as a taint.
+SCENARIO = f"scenario.{GROUP}/uid"
+SCENARIO_FINALIZER = f"scenario.{GROUP}/clean-up"
 
 # On a daemon's Lease.
 EPOCH = f"{GROUP}/epoch"

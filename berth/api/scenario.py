@@ -220,6 +220,11 @@ class ScenarioStepStatus(Model):
     phase: StepPhase | None = None
 
 
+class SchedulerTurns(Model):
+    turn: int = 0
+    answer: str = ""
+
+
 class ScenarioStatus(Model):
     """The schema of berth.api.scenario_results.Status."""
 
@@ -227,6 +232,8 @@ class ScenarioStatus(Model):
     message: str | None = None
     step_status: ScenarioStepStatus | None = None
     scenario_result: FreeForm | None = None
+    runner: FreeForm | None = Field(None, description="Who runs it, and what there is to clean up.")
+    schedulers: SchedulerTurns | None = Field(None, description="The runner's talk with the proxy.")
 
 
 class Scenario(_Part):

@@ -88,6 +88,9 @@ class SchedulingQueue(Generic[T]):
             "placing": popped,
         }
 
+    def is_parked(self, item: T) -> bool:
+        return self._places[item].group is not None
+
     def pop(self) -> T:
         return self._active.pop()
 

@@ -36,7 +36,7 @@ from candidate.core.grants import Grants
 from candidate.core.holdings import Holdings
 from candidate.core.ledger import Ledger
 from candidate.core.limits import MAX_STREAMS, Lanes, oversized
-from candidate.core.manifest import LinkId
+from candidate.core.manifest import Identity, LinkId
 from candidate.core.observer import Observer
 from candidate.core.reservations import Reservations
 from candidate.core.reserved import Handovers, Reserved
@@ -56,6 +56,7 @@ class Settings:
     plans: Sequence[ProfilePlan]
     # By profile name.
     pre_bind_waits: Mapping[str, Wait]
+    scenarios: bool = False
 
 
 class CandidateScheduler:
@@ -234,6 +235,10 @@ class CandidateScheduler:
         """Without the pause that spaces out rechecks."""
         self._waitlist.hurry()
         self._gangs.waitlist.hurry()
+        self._report_capacity()
+
+    def session_of(self, pod: Identity) -> Session | None:
+        return self._sessions.owning(pod)
 
     def observe_with(self, observer: Observer) -> None:
         self._reservations.observer = self.ledger.observer = observer

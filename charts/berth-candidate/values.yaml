@@ -36,6 +36,10 @@ tlsSecret: ""
 logsAndExec:
   enabled: true
 
+# Take part in live scenarios: see docs/live-scenarios.md.
+scenarios:
+  enabled: false
+
 resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 2Gi}

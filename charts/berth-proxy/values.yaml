@@ -42,6 +42,10 @@ logsAndExec:
   # Lets the proxy approve its own serving certificate, and so that of any kubelet.
   approveCertificates: false
 
+# Take part in live scenarios: see docs/live-scenarios.md.
+scenarios:
+  enabled: false
+
 resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 2Gi}

@@ -34,6 +34,7 @@ class Settings:
     # By profile name.
     filter_waits: Mapping[str, Wait]
     backoff_range: tuple[float, float]
+    scenarios: bool = False
 
 
 class ProxyScheduler:

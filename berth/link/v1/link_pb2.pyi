@@ -140,8 +140,16 @@ class CandidateMessage(_message.Message):
     farewell: Farewell
     notice: Notice
     caught_up: int
-    trace: bytes
-    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., inventory_end: _Optional[_Union[InventoryEnd, _Mapping]] = ..., answer: _Optional[_Union[Answer, _Mapping]] = ..., room: _Optional[_Union[Room, _Mapping]] = ..., gang_answer: _Optional[_Union[GangAnswer, _Mapping]] = ..., gang_room: _Optional[int] = ..., clearance: _Optional[_Union[Clearance, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., capacity: _Optional[_Union[Capacity, _Mapping]] = ..., farewell: _Optional[_Union[Farewell, _Mapping]] = ..., notice: _Optional[_Union[Notice, _Mapping]] = ..., caught_up: _Optional[int] = ..., trace: _Optional[bytes] = ...) -> None: ...
+    trace: Trace
+    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., inventory_end: _Optional[_Union[InventoryEnd, _Mapping]] = ..., answer: _Optional[_Union[Answer, _Mapping]] = ..., room: _Optional[_Union[Room, _Mapping]] = ..., gang_answer: _Optional[_Union[GangAnswer, _Mapping]] = ..., gang_room: _Optional[int] = ..., clearance: _Optional[_Union[Clearance, _Mapping]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., capacity: _Optional[_Union[Capacity, _Mapping]] = ..., farewell: _Optional[_Union[Farewell, _Mapping]] = ..., notice: _Optional[_Union[Notice, _Mapping]] = ..., caught_up: _Optional[int] = ..., trace: _Optional[_Union[Trace, _Mapping]] = ...) -> None: ...
+
+class Trace(_message.Message):
+    __slots__ = ("pod_uid", "content")
+    POD_UID_FIELD_NUMBER: _ClassVar[int]
+    CONTENT_FIELD_NUMBER: _ClassVar[int]
+    pod_uid: str
+    content: bytes
+    def __init__(self, pod_uid: _Optional[str] = ..., content: _Optional[bytes] = ...) -> None: ...
 
 class Hello(_message.Message):
     __slots__ = ("protocol_version", "cluster_name", "cluster_uid", "target", "epoch", "share")

@@ -69,6 +69,9 @@ resources: {{- toYaml .Values.resources | nindent 2 }}
 {{- end }}
 - --http-listen=:8080
 - --log-format={{ .Values.logFormat }}
+{{- if (.Values.scenarios).enabled }}
+- --scenarios
+{{- end }}
 {{- with .Values.extraArgs }}
 {{ toYaml . }}
 {{- end }}

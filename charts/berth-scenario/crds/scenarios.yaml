@@ -253,4 +253,15 @@ spec:
               scenarioResult:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              runner:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                description: Who runs it, and what there is to clean up.
+              schedulers:
+                properties:
+                  turn:
+                    type: integer
+                  answer:
+                    type: string
+                type: object
             type: object

@@ -66,6 +66,11 @@ class Gang:
         self._tell_soon = Debounced(around.clock, self._tell)
         self._timer: Timer | None = None
 
+    @property
+    def at_rest(self) -> bool:
+        offered = self._search and (self._search.round.asked or self._search.round.bids)
+        return not (offered or self._placing or self._review_soon.armed or self._tell_soon.armed)
+
     def changed(self) -> None:
         self._review_soon.trigger(len(self.members) * _REVIEW_PAUSE_PER_MEMBER)
 

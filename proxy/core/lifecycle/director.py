@@ -81,7 +81,7 @@ class Lifecycle:
             self._advance(tracked)
 
     def reconsider(self, tracked: Tracked) -> None:
-        self._advance(tracked)
+        self._advance(tracked, idle=True)
 
     def reported(self, target: Target, report: wire.Report) -> bool:
         """False if no pod here has a claim on that attempt."""

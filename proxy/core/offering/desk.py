@@ -66,6 +66,9 @@ class Offering:
     def pending(self) -> dict[str, int]:
         return self._line.queue.sizes()
 
+    def is_parked(self, applicant: Applicant) -> bool:
+        return self._line.queue.is_parked(applicant)
+
     def set_paused(self, paused: bool) -> None:
         """While paused, pods are queued and not offered."""
         self._line.set_paused(paused)

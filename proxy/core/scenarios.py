@@ -1,0 +1,146 @@
+"""Pauses the pods of live scenarios, keeps their attempts, and tells when they are at rest.
+
+It looks at no pod that lacks a running Scenario's label.
+"""
+
+import zlib
+from collections import Counter
+from dataclasses import dataclass, field
+
+import msgspec
+
+from berth.api.names import SCENARIO
+from berth.api.scenario_results import Usage
+from berth.api.scenario_turns import Heard, Trace
+from berth.clock import Clock
+from berth.kube.objects import find_condition
+from berth.link.v1 import link_pb2 as wire
+from proxy.core.fleet import Target
+from proxy.core.lifecycle.tracking import Tracked
+from proxy.core.offering.applicant import Applicant
+from proxy.core.offering.groups import Group
+from proxy.core.offering.rounds import Round
+from proxy.core.pods import SourcePod
+from proxy.core.scheduler import ProxyScheduler
+from proxy.core.tracing import trace_targets
+
+# Per scenario and turn, deflated.
+MAX_HEARD_BYTES = 128 * 2**20
+# A pod that keeps backing off counts as stuck after this many attempts in a turn.
+_PATIENT_TRIES = 3
+
+
+@dataclass
+class Run:
+    paused: bool = False
+    heard: list[Heard] = field(default_factory=list)
+    size: int = 0
+    tries: Counter[str] = field(default_factory=Counter)
+
+
+class ScenarioPods:
+    def __init__(self, clock: Clock, core: ProxyScheduler) -> None:
+        # By the Scenario's UID.
+        self.runs: dict[str, Run] = {}
+        self._clock = clock
+        self._core = core
+
+    def follow(self, uid: str, paused: bool) -> None:
+        run = self.runs.setdefault(uid, Run())
+        self._core.pods.placing.paused, self._core.offering.on_decided = (
+            self._is_paused,
+            self._decided,
+        )
+        if run.paused != paused:
+            run.paused = paused
+            self.reconsider(uid)
+
+    def forget(self, uid: str) -> None:
+        if self.runs.pop(uid, None):
+            if not self.runs:
+                self._core.pods.placing.paused = self._core.offering.on_decided = None
+            self.reconsider(uid)
+
+    def reconsider(self, uid: str) -> None:
+        """Also makes the writes that could wait, such as why a pod is pending."""
+        for tracked in self._pods(uid):
+            self._core.pods.reconsider(tracked)
+
+    def traced(self, target: Target, trace: wire.Trace) -> None:
+        tracked = self._core.pods.roster.pods.get(trace.pod_uid)
+        if tracked and (run := self._run_of(tracked.pod)):
+            self._keep(run, target.key, trace.content)
+
+    def at_rest(self, uid: str) -> bool:
+        if self._core.offering.paused or self._core.offering.pending()["active"]:
+            return False
+        return all(self._rests(tracked, self.runs[uid]) for tracked in self._pods(uid))
+
+    def outcomes(self, uid: str) -> list[tuple[str, bool, str]]:
+        return [(t.uid, t.pod.placed, t.applicant.message) for t in self._pods(uid)]
+
+    def usage(self) -> dict[str, Usage]:
+        found = {}
+        for target in self._core.fleet.targets:
+            if room := target.capacity:
+                total = {name: round(n) for name, n in sorted(room.allocatable.items())}
+                taken = {name: n - round(room.free.get(name, 0)) for name, n in total.items()}
+                requested = {name: n for name, n in taken.items() if n}
+                link = "Up" if target.link else "Down"
+                found[target.key] = Usage(room.nodes, total, requested, link)
+        return found
+
+    def _pods(self, uid: str) -> list[Tracked]:
+        pods = self._core.pods.roster.pods.values()
+        return [tracked for tracked in pods if tracked.pod.metadata.labels.get(SCENARIO) == uid]
+
+    def _run_of(self, pod: SourcePod) -> Run | None:
+        return self.runs.get(pod.metadata.labels.get(SCENARIO, ""))
+
+    def _is_paused(self, pod: SourcePod) -> bool:
+        run = self._run_of(pod)
+        return run is not None and run.paused
+
+    def _decided(
+        self, applicant: Applicant, round_: Round, group: Group, chosen: Target | None
+    ) -> None:
+        if run := self._run_of(applicant.pod):
+            uid = applicant.pod.metadata.uid
+            run.tries[uid] += 1
+            choice = trace_targets(self._core.fleet, round_, group, chosen)
+            trace = msgspec.json.encode(Trace(uid, applicant.attempt, choice))
+            self._keep(run, "", zlib.compress(trace, 1))
+
+    def _keep(self, run: Run, target: str, content: bytes) -> None:
+        run.size += len(content)
+        if run.size <= MAX_HEARD_BYTES:
+            run.heard.append(Heard(target, self._clock.now(), content))
+
+    def _rests(self, tracked: Tracked, run: Run) -> bool:
+        pod, applicant = tracked.pod, tracked.applicant
+        if tracked.busy or pod.metadata.version <= tracked.outdated:
+            return False
+        if tracked.removed or pod.deleting or pod.finished or pod.view.spec.scheduling_gates:
+            return True
+        if tracked.claim:
+            return self._claim_rests(tracked, self._core.fleet.by_key.get(tracked.claim.target))
+        if pod.placed:
+            return True
+        if not applicant.group:
+            return bool(self._core.pods.supply.obstacle(pod.metadata))
+        if applicant.round or applicant.pick or not applicant.message or applicant.group.retelling:
+            return False
+        if tracked.gang:
+            return self._core.pods.gangs.of(tracked).at_rest
+        return self._core.offering.is_parked(applicant) or run.tries[tracked.uid] >= _PATIENT_TRIES
+
+    def _claim_rests(self, tracked: Tracked, target: Target | None) -> bool:
+        if not (target and target.link):
+            return True
+        if not (delegate := tracked.delegate) or not delegate.exists or delegate.never_ran:
+            return False
+        if delegate.node:
+            return tracked.pod.placed
+        # The target's own scheduler has it, and has said no, with no preemption under way.
+        refused = find_condition(delegate.status.conditions, "PodScheduled").get("status")
+        return refused == "False" and not delegate.status.nominated_node_name
