@@ -11,6 +11,7 @@ from berth.errors import plain_errors
 from berth.observability.logs import set_up_logs
 from candidate import daemon
 from candidate.server import load_identity
+from candidate.settings import load_settings
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -31,7 +32,7 @@ def main(
     """Reserve this cluster's nodes for the pods of other clusters, and run them there."""
     set_up_logs(log_format, verbose=verbose)
     with plain_errors():
-        settings = daemon.load_settings(cluster_name, namespace, config, os.environ)
+        settings = load_settings(cluster_name, namespace, config, os.environ)
         settings = replace(settings, scenarios=scenarios)
         identity = load_identity(tls_dir, namespace)
         shared.run_daemon(daemon.run(settings, kubeconfig, listen, identity, http_listen))

@@ -2,13 +2,11 @@
 
 import asyncio
 import secrets
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from berth.api import kinds, names
-from berth.daemon import load_profiles, profile_waits
 from berth.framework.listers import OBJECT_KINDS
 from berth.kube.calls import resource_path
 from berth.kube.client import ApiError, Client, connect
@@ -18,31 +16,16 @@ from berth.kube.watch import Watch, start_watch
 from berth.leadership import Leadership, Term
 from berth.link.identity import Identity
 from berth.observability.monitor import Monitor
-from berth.settings.waits import PRE_BIND_WAIT_VARIABLE
 from candidate.anchor import keep_anchor
 from candidate.core.scheduler import CandidateScheduler, Settings
 from candidate.dialer import Dialers
 from candidate.following import following_watches
 from candidate.metrics import Metrics, gauges
-from candidate.plugins import REGISTRY
 from candidate.scenarios import Scenarios
 from candidate.server import listening
 from candidate.source_status import keep_source_statuses
 from candidate.streams import Desk
 from candidate.tunnels import Tunnels
-
-
-def load_settings(
-    cluster_name: str, namespace: str, config: Path | None, environment: Mapping[str, str]
-) -> Settings:
-    _, plans = load_profiles(config, REGISTRY)
-    waits = profile_waits(
-        plans,
-        environment,
-        PRE_BIND_WAIT_VARIABLE,
-        lambda args: args["Candidate"].pre_bind_wait_duration_seconds,
-    )
-    return Settings(cluster_name, namespace, plans, waits)
 
 
 async def run(

@@ -11,6 +11,7 @@ from berth.errors import plain_errors
 from berth.observability.logs import set_up_logs
 from proxy import daemon
 from proxy.kubelet.server import Options
+from proxy.settings import load_settings
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -45,7 +46,7 @@ def main(
     """Place this cluster's pods on reserved nodes of other clusters."""
     set_up_logs(log_format, verbose=verbose)
     with plain_errors():
-        settings = daemon.load_settings(cluster_name, namespace, config, os.environ)
+        settings = load_settings(cluster_name, namespace, config, os.environ)
         settings = replace(settings, scenarios=scenarios)
         kubelet = (
             Options.parse(kubelet_listen, kubelet_ip, kubelet_approve) if kubelet_listen else None

@@ -3,13 +3,11 @@
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
 from berth.api.names import PROXY_SCHEDULER
-from berth.daemon import load_profiles, profile_waits
 from berth.kube.calls import resource_path
 from berth.kube.client import ApiError, connect
 from berth.kube.retry import persistently
@@ -18,7 +16,6 @@ from berth.leadership import Leadership, Term
 from berth.link.v1 import link_pb2 as wire
 from berth.link.version import PROTOCOL_VERSION
 from berth.observability.monitor import Monitor
-from berth.settings.waits import FILTER_WAIT_VARIABLE
 from proxy.core.fleet import CONNECTING
 from proxy.core.pods import SourcePod
 from proxy.core.scheduler import ProxyScheduler, Settings
@@ -27,7 +24,6 @@ from proxy.keeper import Keeper
 from proxy.kubelet.server import Kubelet, Options
 from proxy.kubelet.tunnels import Tunnels
 from proxy.metrics import Metrics
-from proxy.plugins import REGISTRY
 from proxy.policies import follow_policies
 from proxy.reception import Reception
 from proxy.scenarios import Scenarios
@@ -36,20 +32,6 @@ from proxy.webhook.server import serve_webhook
 log = logging.getLogger(__name__)
 
 _FIRST_DIAL_SECONDS = 2.0
-
-
-def load_settings(
-    cluster_name: str, namespace: str, config: Path | None, environment: Mapping[str, str]
-) -> Settings:
-    configuration, plans = load_profiles(config, REGISTRY)
-    waits = profile_waits(
-        plans,
-        environment,
-        FILTER_WAIT_VARIABLE,
-        lambda args: args["Proxy"].filter_wait_duration_seconds,
-    )
-    backoff = (configuration.pod_initial_backoff_seconds, configuration.pod_max_backoff_seconds)
-    return Settings(cluster_name, namespace, plans, waits, backoff)
 
 
 async def run(

@@ -10,8 +10,8 @@ from berth.kube.calls import Request, patch, resource_path
 from berth.kube.client import ApiError, Client
 from berth.kube.heartbeat import healthy_conditions, renew_lease
 from berth.kube.objects import Json, Node, decode_node, find_condition, with_condition
+from proxy.core.node_labels import READY_REASON, virtual_node
 
-_REASON = "BerthProxyRunning"
 _RBAC = "rbac.authorization.k8s.io/v1"
 
 
@@ -27,32 +27,11 @@ class KubeletEndpoint(NamedTuple):
     condition: Json
 
 
-def manifest(name: str) -> Json:
-    # No room at all: the source's scheduler neither places nor preempts here, and autoscalers of
-    # add-ons count no cores. A Binding ignores both this and the taint.
-    room = {"cpu": "0", "memory": "0", "pods": "0"}
-    labels = {
-        VIRTUAL_NODE: "true",
-        "node-role.kubernetes.io/berth": "",
-        "node.kubernetes.io/exclude-from-external-load-balancers": "true",
-        "node.kubernetes.io/exclude-disruption": "true",
-    }
-    return {
-        "metadata": {"name": name, "labels": labels},
-        "spec": {"taints": [{"key": VIRTUAL_NODE, "effect": "NoSchedule"}]},
-        "status": {
-            "capacity": room,
-            "allocatable": room,
-            "conditions": healthy_conditions(time.time(), _REASON),
-        },
-    }
-
-
 async def keep_ready(client: Client, name: str, node: Node | None, spec: Json | None) -> None:
     """Makes the node if need be, and sends one heartbeat. `spec` is its Target's."""
     marks = {TARGET_SPEC: json.dumps(spec, sort_keys=True)} if spec else {}
     if node is None:
-        new = manifest(name)
+        new = virtual_node(name, time.time())
         new["metadata"] |= {"annotations": marks, "ownerReferences": await owners(client)}
         reply = await client.send(Request("POST", resource_path("nodes"), new))
         if reply.code == 409:
@@ -65,7 +44,7 @@ async def keep_ready(client: Client, name: str, node: Node | None, spec: Json | 
     await client.call(renew_lease(node.metadata, time.time()))
     # A fresh lease alone does not bring a node back.
     if not node.ready:
-        status = {"conditions": healthy_conditions(time.time(), _REASON)}
+        status = {"conditions": healthy_conditions(time.time(), READY_REASON)}
         await client.call(patch(resource_path("nodes", "", name, "status"), {"status": status}))
     if not marks.items() <= node.metadata.annotations.items():
         metadata = {"annotations": marks, "ownerReferences": await owners(client)}

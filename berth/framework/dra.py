@@ -125,11 +125,18 @@ class SimulatedDra(LiveDra):
     def put(self, manifest: Json) -> None:
         self._catalog.put(dict(self._KINDS)[manifest["kind"]], msgspec.convert(manifest, Object))
 
+    def remove(self, kind: str, uid: str) -> None:
+        self._catalog.remove(dict(self._KINDS)[kind], uid)
+
+    def release(self, namespace: str, claim: str) -> None:
+        """Undoes `allocate`."""
+        self.remove("ResourceClaim", f"{namespace}/{claim}")
+
     def allocate(self, holder: Hashable, namespace: str, claim: str) -> list[DeviceId]:
         """Turns what the holder has assumed into an allocated claim of this name."""
-        devices = self._assumed[holder]
+        devices = self._assumed.get(holder, [])
         results = [dict(zip(("driver", "pool", "device"), d, strict=True)) for d in devices]
-        metadata = {"namespace": namespace, "name": claim}
+        metadata = {"namespace": namespace, "name": claim, "uid": f"{namespace}/{claim}"}
         status = {"allocation": {"devices": {"results": results}}}
         self.put({"kind": "ResourceClaim", "metadata": metadata, "status": status})
         self.forget(holder)

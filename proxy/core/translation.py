@@ -136,7 +136,7 @@ def _drop_token(spec: Json, containers: list[Json]) -> None:
 
 def _unmerge_label_keys(spec: Json, labels: dict[str, str]) -> None:
     """An API server adds `matchLabelKeys` to the selector, and refuses a pod that has both."""
-    for term in _selecting_terms(spec):
+    for term in selecting_terms(spec):
         expressions = term.get("labelSelector", {}).get("matchExpressions", [])
         for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")):
             for key in labels.keys() & term.get(field, ()):
@@ -145,7 +145,7 @@ def _unmerge_label_keys(spec: Json, labels: dict[str, str]) -> None:
                     expressions.remove(merged[-1])
 
 
-def _selecting_terms(spec: Json) -> Iterator[Json]:
+def selecting_terms(spec: Json) -> Iterator[Json]:
     yield from spec.get("topologySpreadConstraints", ())
     for kind in ("podAffinity", "podAntiAffinity"):
         rules = spec.get("affinity", {}).get(kind, {})

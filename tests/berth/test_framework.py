@@ -11,8 +11,8 @@ from berth.framework.plugin import Cycle, Handle, Plugin
 from berth.framework.rules import TargetRule
 from berth.framework.verdicts import SKIP, Hold, Refusal, Veto
 from berth.settings.config import CONFIG_VERSION, Configuration
+from berthctl.simulation.clock import VirtualClock
 from tests.support.builders import pod
-from tests.support.virtual_time import VirtualClock
 
 ALL = np.ones(3, bool)
 

@@ -3,7 +3,8 @@ from hypothesis import strategies as st
 
 from berth.backlog import DELAY, OVERDUE, Backlog
 from berth.framework.queue import SchedulingQueue
-from tests.support.virtual_time import RecordedCalls, VirtualClock
+from berthctl.simulation.clock import VirtualClock
+from tests.support.calls import RecordedCalls
 
 
 def drain(queue):

@@ -6,8 +6,8 @@ import pytest
 from berth.errors import UserError
 from berth.settings.durations import parse_duration
 from berth.settings.waits import Wait, daemon_wait, filter_wait, pre_bind_wait
-from candidate import daemon as candidate
-from proxy import daemon as proxy
+from candidate import settings as candidate
+from proxy import settings as proxy
 
 CONFIG = Path(__file__).parents[2] / "config"
 HEAD = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"

@@ -7,8 +7,8 @@ from berth.api import names
 from berth.errors import UserError
 from berthctl.sandbox.containers import expand, localize
 from berthctl.sandbox.programs import parse_versions
-from candidate import daemon as candidate
-from proxy import daemon as proxy
+from candidate import settings as candidate
+from proxy import settings as proxy
 from tests.support.helm import CHARTS, ROOT, helm, rendered, rendered_text
 
 EVERYTHING = ("serviceMonitor.enabled=true", "networkPolicy.enabled=true", "uninstall.hook=always")

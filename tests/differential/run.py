@@ -28,7 +28,8 @@ from berthctl import terminal
 from berthctl.objects import collection_of, create_all
 from berthctl.sandbox.bring_up import Plan, admin_clients, temporary
 from candidate.core.scheduler import CandidateScheduler
-from candidate.daemon import cluster_watches, load_settings
+from candidate.daemon import cluster_watches
+from candidate.settings import load_settings
 from tests.differential.worlds import World
 
 CASES_PER_WORLD = 200

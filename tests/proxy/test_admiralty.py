@@ -14,8 +14,8 @@ from berth.api.constraints import Constraints, parse_constraints
 from berth.api.wishes import read_wishes
 from berth.framework.verdicts import Refusal
 from berth.kube.objects import Meta, Object, Requirement
-from candidate import daemon as candidate
-from proxy import daemon as proxy
+from candidate import settings as candidate
+from proxy import settings as proxy
 from proxy.core.census import Census
 from proxy.core.node_labels import relabel
 from proxy.core.offering.applicant import Applicant

@@ -5,11 +5,12 @@ import json
 from berth.api import names
 from berth.kube.objects import Meta, Object
 from berth.link.v1 import link_pb2 as wire
+from berthctl.simulation.clock import VirtualClock
 from proxy.core.fleet import Link
 from proxy.core.scheduler import ProxyScheduler
-from proxy.daemon import load_settings
+from proxy.settings import load_settings
 from tests.support.builders import source_pod
-from tests.support.virtual_time import RecordedCalls, VirtualClock
+from tests.support.calls import RecordedCalls
 
 
 def test_lost_deletion_of_a_given_up_attempt_is_sent_again():

@@ -10,14 +10,14 @@ from berth.framework.permits import WaitingRoom
 from berth.framework.plugin import Handle
 from berth.kube.objects import Meta, Object
 from berth.link.v1 import link_pb2 as wire
+from berthctl.simulation.clock import VirtualClock
 from proxy.core.fleet import Fleet, Link
 from proxy.core.offering.applicant import Applicant
 from proxy.core.offering.desk import Offering
 from proxy.core.offering.groups import ProxyProfile
 from proxy.core.offering.line import MAX_IN_FLIGHT
-from proxy.daemon import load_settings
+from proxy.settings import load_settings
 from tests.support.builders import source_pod
-from tests.support.virtual_time import VirtualClock
 
 GRACE = 0.1
 

@@ -9,13 +9,14 @@ from berth.api.references import Followed, Ref
 from berth.kube.calls import Reply
 from berth.kube.objects import Meta, Object
 from berth.link.v1 import link_pb2 as wire
+from berthctl.simulation.clock import VirtualClock
 from proxy.core.fleet import Link
 from proxy.core.following.originals import Version
 from proxy.core.scheduler import ProxyScheduler
-from proxy.daemon import load_settings
+from proxy.settings import load_settings
 from tests.support.builders import source_pod, stored_pod_json
+from tests.support.calls import RecordedCalls
 from tests.support.following import annotated, ingress, secret, service
-from tests.support.virtual_time import RecordedCalls, VirtualClock
 
 POD = {"imagePullSecrets": [{"name": "login"}], "labels": {"app": "web"}}
 PASSWORD = secret()["data"]["password"].encode()

@@ -4,7 +4,7 @@ from functools import partial
 from typing import NamedTuple
 
 from berth.kube.calls import NO_ANSWER, NOT_SENT, REQUEST_TIMEOUT, Reply
-from tests.simulation.store import refusal
+from berthctl.simulation.store import refusal
 from tests.simulation.wording import describe_request
 
 _UNSENT = Reply(NOT_SENT, b"not sent")

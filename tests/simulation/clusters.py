@@ -5,7 +5,7 @@ from functools import cache
 
 from berth.api import kinds, names
 from tests.simulation.kubelets import Kubelets, cpus
-from tests.simulation.store import Store
+from tests.simulation.store import traced_store
 from tests.simulation.target_scheduler import TargetScheduler
 from tests.support import builders
 
@@ -17,7 +17,7 @@ HOME = "home"
 class Cluster:
     def __init__(self, timeline, name):
         self.name = name
-        self.pods = Store(timeline, name)
+        self.pods = traced_store(timeline, name)
         self._stores = {_PODS: self.pods}
 
     def serve(self, actor, request):
@@ -54,7 +54,7 @@ class TargetCluster(Cluster):
         self.source_spec = {"namespaces": ["*"], "preBindWait": pick(("1s", "30s", "30s"))}
         if self.quota < math.inf:
             self.source_spec["quota"] = {"cpu": str(self.quota)}
-        self.anchors = self._stores[kinds.ANCHOR.path()] = Store(timeline, f"{name}-anchor")
+        self.anchors = self._stores[kinds.ANCHOR.path()] = traced_store(timeline, f"{name}-anchor")
         self.anchors.create("owner", {"metadata": {"name": names.ANCHOR}})
         self.kubelets = Kubelets(world, self)
         self.scheduler = None if name == HOME else TargetScheduler(world, self)

@@ -5,9 +5,9 @@ from functools import cache, partial
 
 from berth.clock import backoff, timestamp
 from berth.kube.objects import Meta, Object, decode_object
-from candidate import daemon as candidate_daemon
+from candidate import settings as candidate_side
 from candidate.core.scheduler import CandidateScheduler
-from proxy import daemon as proxy_daemon
+from proxy import settings as proxy_side
 from proxy.core.pods import SourcePod
 from proxy.core.scheduler import ProxyScheduler
 from tests.simulation.streams import Stream
@@ -16,14 +16,14 @@ from tests.simulation.watches import Watch
 
 
 @cache
-def _settings(daemon):
-    return daemon.load_settings("simulated", "berth-system", None, {})
+def _settings(side):
+    return side.load_settings("simulated", "berth-system", None, {})
 
 
 class ProxyTerm(Term):
     def __init__(self, seat, number):
         super().__init__(seat, number)
-        self.core = ProxyScheduler(_settings(proxy_daemon), self, self.api)
+        self.core = ProxyScheduler(_settings(proxy_side), self, self.api)
         for name, cluster in self.world.targets.items():
             resource = Object(Meta(name, uid=name), cluster.target_spec, cluster.target_status)
             self.core.fleet.set_node(self.core.fleet.update(resource), "")
@@ -83,7 +83,7 @@ class CandidateTerm(Term):
         super().__init__(seat, number)
         cluster = seat.cluster
         self.core = core = CandidateScheduler(
-            _settings(candidate_daemon), self, self.api, cluster.name, f"process{number}"
+            _settings(candidate_side), self, self.api, cluster.name, f"process{number}"
         )
         self._unsynced, core.serving = 2, False
         core.grants.update(Object(Meta("source", uid="source"), cluster.source_spec))

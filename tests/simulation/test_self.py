@@ -5,9 +5,9 @@ import pytest
 from berth.api import names
 from berth.kube.objects import Meta, Object
 from berth.link.v1 import link_pb2 as wire
+from berthctl.simulation.store import refusal
 from proxy.core.fleet import Fleet, Link
 from tests.simulation.calm import Calm
-from tests.simulation.store import refusal
 from tests.simulation.test_gangs import gang
 
 LOCAL_FIRST = {names.PREFER: "home"}

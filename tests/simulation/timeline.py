@@ -1,9 +1,10 @@
 """Virtual time, the one source of chance, and the trace."""
 
-import heapq
-import itertools
 import random
 from collections import Counter, deque
+from functools import partial
+
+from berthctl.simulation.clock import VirtualClock
 
 # A schedule has about a thousand events. One that passes this many is going round in circles.
 MAX_EVENTS = 200_000
@@ -28,17 +29,17 @@ class Event:
 class Timeline:
     def __init__(self, seed, tracing):
         self.random = random.Random(seed)
-        self.now = 0.0
         self.events = 0
         self.faults = Counter()
         self.trace = [] if tracing else None
         # When the last fault, and the last act of the world around Berth, is over.
         self.calm_at = 0.0
-        self._heap = []
-        self._order = itertools.count()
+        self._clock = VirtualClock()
+        self.wall, self.run_until = self._clock.wall, self._clock.run_until
 
-    def wall(self):
-        return 1_800_000_000 + self.now
+    @property
+    def now(self):
+        return self._clock.now()
 
     def after(self, seconds, callback, owner=None):
         """An event with an owner waits while that process is paused, and dies with it."""
@@ -47,28 +48,23 @@ class Timeline:
         return event
 
     def put(self, seconds, event):
-        heapq.heappush(self._heap, (self.now + max(seconds, 0), next(self._order), event))
+        self._clock.after(seconds, partial(self._run, event))
 
     def disturb(self, seconds, callback):
         """For an event that Berth must be given time to get over."""
         self.calm_at = max(self.calm_at, self.now + seconds)
         self.after(seconds, callback)
 
-    def run_until(self, end):
-        heap = self._heap
-        while heap and heap[0][0] <= end:
-            self.now, _, event = heapq.heappop(heap)
-            owner = event.owner
-            if event.callback is None or (owner and owner.ended):
-                continue
-            if owner and owner.paused:
-                owner.overdue.append(event)
-                continue
-            self.events += 1
-            if self.events > MAX_EVENTS:
-                raise ViolationError("livelock", f"{MAX_EVENTS} events and no end")
-            event.callback()
-        self.now = end
+    def _run(self, event):
+        owner = event.owner
+        if event.callback is None or (owner and owner.ended):
+            return
+        if owner and owner.paused:
+            return owner.overdue.append(event)
+        self.events += 1
+        if self.events > MAX_EVENTS:
+            raise ViolationError("livelock", f"{MAX_EVENTS} events and no end")
+        event.callback()
 
     def chance(self, probability):
         return self.random.random() < probability

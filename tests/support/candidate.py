@@ -6,10 +6,11 @@ from berth.kube.calls import Reply
 from berth.kube.objects import Meta, Object, Pod
 from berth.link.v1 import link_pb2 as wire
 from berth.link.version import PROTOCOL_VERSION, SHARED_VERSION
+from berthctl.simulation.clock import VirtualClock
 from candidate.core.scheduler import CandidateScheduler
-from candidate.daemon import load_settings
+from candidate.settings import load_settings
 from tests.support.builders import pod_json
-from tests.support.virtual_time import RecordedCalls, VirtualClock
+from tests.support.calls import RecordedCalls
 
 
 class Bench:

@@ -1,0 +1,1 @@
+"""Clusters in memory, around the daemons' own deciding code."""
