@@ -12,6 +12,7 @@ from berth.errors import UserError, plain_errors
 from berthctl.habits import Commands
 from berthctl.inspection.commands import doctor, explain, status
 from berthctl.link.commands import link, unlink
+from berthctl.scenario.commands import simulate
 
 app = typer.Typer(
     cls=Commands,
@@ -30,6 +31,7 @@ app.command()(unlink)
 app.command()(status)
 app.command()(explain)
 app.command()(doctor)
+app.command()(simulate)
 
 Dir = Annotated[Path, typer.Option("--dir", help="The sandbox's folder.", show_default=False)]
 

@@ -73,7 +73,7 @@ def _parse(text: str) -> Constraints | str:
         if not isinstance(document, dict):
             return "must be YAML with nodeSelector, tolerations, affinity or " + _SPREAD
         written = convert_known(_without_nulls(document), _Written, from_text=True)
-        return next(_mistakes(written), "") or constraints_in(written)
+        return next(mistakes_in(written), "") or constraints_in(written)
     except ValueError as error:
         return str(error)[:400]
 
@@ -128,8 +128,8 @@ def _terms(spec: PodSpec | _Written) -> Iterator[tuple[str, NodeSelectorTerm]]:
         yield f"{parent}.{PREFERRED}[{index}].preference", weighted.preference
 
 
-def _mistakes(written: _Written) -> Iterator[str]:
-    """What an API server would refuse in a pod's spec. It never sees this one."""
+def mistakes_in(written: PodSpec | _Written) -> Iterator[str]:
+    """What an API server would refuse in a pod's spec, for one that it never sees."""
     yield from bad_requirements("nodeSelector", equalities(written.node_selector))
     for field, term in _terms(written):
         yield from bad_requirements(field, term.match_expressions, "Gt", "Lt")

@@ -110,11 +110,13 @@ class Kubelets:
         now = timestamp(wall)
         if pod.metadata.deletion_timestamp:
             grace = pod.metadata.deletion_grace_period_seconds or 0
-            takes = min(_annotation(pod, STOP_TAKES, parse_duration) or 0, grace)
+            takes = min(
+                _annotation(pod.metadata.annotations, STOP_TAKES, parse_duration) or 0, grace
+            )
             due = self._is_due(uid, self._stopping.setdefault(uid, wall) + takes)
             return pod_states.ended(pod, _TERMINATED, now) if due else None
-        run_for = _annotation(pod, RUN_FOR, parse_duration)
-        exit_code = int(_annotation(pod, EXIT_CODE, _parse_exit_code) or 0)
+        run_for = _annotation(pod.metadata.annotations, RUN_FOR, parse_duration)
+        exit_code = int(_annotation(pod.metadata.annotations, EXIT_CODE, _parse_exit_code) or 0)
         if pod.status.phase == "Pending":
             on_node = self._admitted[node.metadata.name]
             if uid not in on_node and (status := pod_states.rejection(pod, node, on_node.values())):
@@ -170,8 +172,17 @@ def _parse_exit_code(text: str) -> int:
     return int(text)
 
 
-def _annotation(pod: Pod, key: str, parse: Callable[[str], float]) -> float | None:
+def check_annotations(annotations: dict[str, str]) -> None:
+    """Raises ValueError."""
+    _annotation(annotations, RUN_FOR, parse_duration)
+    _annotation(annotations, STOP_TAKES, parse_duration)
+    _annotation(annotations, EXIT_CODE, _parse_exit_code)
+
+
+def _annotation(
+    annotations: dict[str, str], key: str, parse: Callable[[str], float]
+) -> float | None:
     try:
-        return parse(pod.metadata.annotations[key]) if key in pod.metadata.annotations else None
+        return parse(annotations[key]) if key in annotations else None
     except ValueError as error:
         raise ValueError(f"annotation {key}: {error}") from None

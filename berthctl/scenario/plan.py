@@ -44,7 +44,11 @@ def label_of(operation_id: str) -> str:
 
 
 def mistake(operation: Operation, cause: str) -> UserError:
-    return UserError(f"{label_of(operation.id)}: {cause}")
+    return mistake_in(operation.id, cause)
+
+
+def mistake_in(operation_id: str, cause: str) -> UserError:
+    return UserError(f"{label_of(operation_id)}: {cause}")
 
 
 def plan(spec: ScenarioSpec) -> list[Step]:

@@ -64,7 +64,8 @@ class Recorder:
         attempt.step = self.step
         self._attempts.setdefault(uid, []).append(attempt)
 
-    def pod_changed(self, pod: Pod, now: float) -> None:
+    def pod_changed(self, pod: Pod, now: float) -> bool:
+        """True if its state or its place has changed."""
         meta, pods = pod.metadata, self.result.pods
         index = self.indexes.setdefault(meta.uid, len(pods))
         if index == len(pods):
@@ -73,7 +74,7 @@ class Recorder:
         before = (record.state, record.target, record.node, record.message)
         _update(record, pod)
         if before == (record.state, record.target, record.node, record.message):
-            return
+            return False
         if self._decisions and DECISION in meta.annotations:
             record.decision = read_decision(meta)
         self.status.step_status.step = results.Step(self.step.major, self.step.minor + 1)
@@ -82,6 +83,7 @@ class Recorder:
             self._waits.append(record.wait)
         kind = {"Placed": "pod_scheduled", "Pending": "pod_unscheduled"}.get(record.state)
         self._pod_event(kind or "pod_ended", meta.uid, now)
+        return before[:3] != (record.state, record.target, record.node)
 
     def pod_removed(self, uid: str, now: float) -> None:
         if uid in self.indexes:

@@ -16,6 +16,8 @@ class Cluster:
         self.name = name
         self.clock = clock
         self.api = ApiServer(clock, name)
+        # The first pod that a kubelet turned away, and why.
+        self.rejection = ""
         self._nodes = self.api.store("Node").objects
         self._kubelets = Kubelets(clock, self.api)
         # By node, then by UID.
@@ -36,6 +38,8 @@ class Cluster:
         meta = pod.metadata
         if not (node := pod.spec.node_name):
             return
+        if pod.status.finished and not (pod.status.admitted or self.rejection):
+            self.rejection = pod.status.message and f"{meta.name}: {pod.status.message}"
         on_node = self._pods.setdefault(node, {})
         new, on_node[meta.uid] = meta.uid not in on_node, pod
         if new and (known := self._nodes.get(node)) and known.view.spec.taints:

@@ -155,7 +155,7 @@ class CandidateScheduler:
         if sum(other.link.source == source for other in self._sessions) >= MAX_STREAMS:
             raise StreamRefusedError("RESOURCE_EXHAUSTED", f"the source has {MAX_STREAMS} streams")
 
-        self._report_capacity()
+        self.report_capacity()
         name = SessionId(*next(self._session_ids), self.anchor.era(source))
         session = Session(link, name, hello.epoch, self._clock.now(), send, end, share)
         self._sessions.add(session)
@@ -235,7 +235,7 @@ class CandidateScheduler:
         """Without the pause that spaces out rechecks."""
         self._waitlist.hurry()
         self._gangs.waitlist.hurry()
-        self._report_capacity()
+        self.report_capacity()
 
     def session_of(self, pod: Identity) -> Session | None:
         return self._sessions.owning(pod)
@@ -292,12 +292,12 @@ class CandidateScheduler:
                 self._end(session, "ABORTED", "the Anchor has changed")
 
     def _keep_reviewing(self) -> None:
-        self._report_capacity()
+        self.report_capacity()
         if self.serving:
             self._absentees.review(self._sessions)
         self._clock.after(_REVIEW_SECONDS, self._keep_reviewing)
 
-    def _report_capacity(self) -> None:
+    def report_capacity(self) -> None:
         allocatable, free = self.snapshot.totals()
         nodes = int(self.snapshot.present.sum())
         capacity = wire.Capacity(nodes=nodes, allocatable=allocatable, free=free)

@@ -13,7 +13,6 @@ from berth.api.names import SCENARIO
 from berth.api.scenario_results import Usage
 from berth.api.scenario_turns import Heard, Trace
 from berth.clock import Clock
-from berth.kube.objects import find_condition
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.fleet import Target
 from proxy.core.lifecycle.tracking import Tracked
@@ -21,13 +20,12 @@ from proxy.core.offering.applicant import Applicant
 from proxy.core.offering.groups import Group
 from proxy.core.offering.rounds import Round
 from proxy.core.pods import SourcePod
+from proxy.core.rest import pod_rests
 from proxy.core.scheduler import ProxyScheduler
 from proxy.core.tracing import trace_targets
 
 # Per scenario and turn, deflated.
 MAX_HEARD_BYTES = 128 * 2**20
-# A pod that keeps backing off counts as stuck after this many attempts in a turn.
-_PATIENT_TRIES = 3
 
 
 @dataclass
@@ -74,7 +72,8 @@ class ScenarioPods:
     def at_rest(self, uid: str) -> bool:
         if self._core.offering.paused or self._core.offering.pending()["active"]:
             return False
-        return all(self._rests(tracked, self.runs[uid]) for tracked in self._pods(uid))
+        tries = self.runs[uid].tries
+        return all(pod_rests(self._core, t, tries[t.uid]) for t in self._pods(uid))
 
     def outcomes(self, uid: str) -> list[tuple[str, bool, str]]:
         return [(t.uid, t.pod.placed, t.applicant.message) for t in self._pods(uid)]
@@ -115,32 +114,3 @@ class ScenarioPods:
         run.size += len(content)
         if run.size <= MAX_HEARD_BYTES:
             run.heard.append(Heard(target, self._clock.now(), content))
-
-    def _rests(self, tracked: Tracked, run: Run) -> bool:
-        pod, applicant = tracked.pod, tracked.applicant
-        if tracked.busy or pod.metadata.version <= tracked.outdated:
-            return False
-        if tracked.removed or pod.deleting or pod.finished or pod.view.spec.scheduling_gates:
-            return True
-        if tracked.claim:
-            return self._claim_rests(tracked, self._core.fleet.by_key.get(tracked.claim.target))
-        if pod.placed:
-            return True
-        if not applicant.group:
-            return bool(self._core.pods.supply.obstacle(pod.metadata))
-        if applicant.round or applicant.pick or not applicant.message or applicant.group.retelling:
-            return False
-        if tracked.gang:
-            return self._core.pods.gangs.of(tracked).at_rest
-        return self._core.offering.is_parked(applicant) or run.tries[tracked.uid] >= _PATIENT_TRIES
-
-    def _claim_rests(self, tracked: Tracked, target: Target | None) -> bool:
-        if not (target and target.link):
-            return True
-        if not (delegate := tracked.delegate) or not delegate.exists or delegate.never_ran:
-            return False
-        if delegate.node:
-            return tracked.pod.placed
-        # The target's own scheduler has it, and has said no, with no preemption under way.
-        refused = find_condition(delegate.status.conditions, "PodScheduled").get("status")
-        return refused == "False" and not delegate.status.nominated_node_name

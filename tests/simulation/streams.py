@@ -5,6 +5,7 @@ from functools import partial
 from berth.link.transport import HELLO_SECONDS
 from berth.link.v1 import link_pb2 as wire
 from berth.link.version import PROTOCOL_VERSION
+from berthctl.simulation.links import Greeting
 from candidate.core.session import StreamRefusedError
 from proxy.core.fleet import Link
 from tests.simulation.timeline import Pipe
@@ -23,8 +24,7 @@ class Stream:
         self._up = Pipe(self._timeline, candidate, self._at_candidate)
         self._down = Pipe(self._timeline, proxy, self._at_proxy)
         self._broken = False
-        self._session = self._welcome = None
-        self._inventory = []
+        self._session, self._greeting = None, Greeting()
         proxy.streams.append(self)
         candidate.streams.append(self)
         hello = wire.Hello(
@@ -95,17 +95,12 @@ class Stream:
         if self not in self.proxy.streams:
             return
         self._note(self.proxy, self.candidate, message)
-        kind = message.WhichOneof("kind")
         if self.target.link:
             self.proxy.core.receive(self.target, message)
-        elif kind == "welcome":
-            self._welcome = message.welcome
-        elif kind == "report":
-            self._inventory.append(message.report)
-        elif kind == "inventory_end":
+        elif self._greeting.is_ended_by(message):
             self._deadline.cancel()
-            link = Link(self._welcome, partial(self._send, self._up, self.proxy))
-            self.proxy.linked(self.target, link, self._inventory)
+            link = Link(self._greeting.welcome, partial(self._send, self._up, self.proxy))
+            self.proxy.linked(self.target, link, self._greeting.inventory)
 
     def _proxy_notices(self):
         if self in self.proxy.streams:
