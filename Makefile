@@ -5,7 +5,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints co
 # The sandbox starts dozens of processes, and each would compile every library anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test slow e2e browser lint differential simulate chaos outages bench generate lock
+.PHONY: setup demo test slow e2e browser lint differential simulate chaos outages soak bench generate lock
 
 setup: .venv/.runtime
 
@@ -54,6 +54,9 @@ chaos: .venv/.dev
 
 outages: .venv/.dev
 	$(BIN)/python -m tests.chaos.outages
+
+soak: .venv/.dev
+	$(BIN)/python -m tests.chaos.soak
 
 simulate: .venv/.dev
 	$(BIN)/python -m tests.simulation.run --count 100000
