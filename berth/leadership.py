@@ -17,7 +17,7 @@ from kubernetes.aio.leaderelection.leaderelection import LeaderElection
 
 from berth.kube.client import ApiError, Client
 from berth.kube.dispatcher import Dispatcher
-from berth.kube.lease import LEASE_SECONDS, LeaseLock
+from berth.kube.lease import LEASE_SECONDS, LeaseLock, Neighbours, ObstructedError
 from berth.loop_clock import LoopClock
 from berth.tasks import TrackedGroup, cancel_until_done
 
@@ -51,7 +51,9 @@ class _TermOverError(Exception):
 
 
 class Leadership:
-    def __init__(self, client: Client, name: str, namespace: str) -> None:
+    def __init__(
+        self, client: Client, name: str, namespace: str, neighbours: Neighbours | None = None
+    ) -> None:
         # A kubelet starts a pod's container only once the last has ended, so the lease of an
         # earlier process of this pod need not be waited out.
         pod = os.environ.get("POD_NAME")
@@ -63,6 +65,7 @@ class Leadership:
         self.name = name
         self._client = client
         self._lock = LeaseLock(client, name, namespace, identity, f"{pod}_" if pod else None)
+        self._lock.neighbours = neighbours
         # This class runs the library's steps itself, so that the work has an owner.
         self._election = LeaderElection(
             Config(self._lock, LEASE_SECONDS, _ACT_SECONDS, _RENEW_SECONDS, _unused, _unused)
@@ -120,6 +123,9 @@ class Leadership:
                 taken = await self._election.try_acquire_or_renew()
         except TimeoutError:
             self.fault = "no answer from the API server: timed out"
+        except ObstructedError as error:
+            self.fault = ""
+            return str(error)
         except ApiError as error:
             self.fault = error.reply.message
         else:

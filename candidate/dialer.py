@@ -1,7 +1,9 @@
 """Dials the proxy of each ClusterSource that has `dial`, and says on it how that goes."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from pydantic import ValidationError
 
@@ -58,17 +60,27 @@ class Dialers:
 
     async def _keep_dialing(self, source: str, dial: kinds.Dial) -> None:
         await self._started.wait()
+        endpoints = list(dict.fromkeys((dial.endpoint, *dial.share_endpoints)))
         status = _Status(self._term, source)
+        secret = SecretName(self._namespace, dial.credentials_secret)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(status.keep_written())
+            for endpoint in endpoints:
+                tell = partial(status.tell, endpoint)
+                tasks.create_task(self._dial(source, endpoint, secret, tell))
 
+    async def _dial(
+        self, source: str, endpoint: str, secret: SecretName, tell: Callable[[str], None]
+    ) -> None:
         async def attend(connection: Connection) -> str:
             def opened() -> None:
                 connection.opened.set()
-                status.tell(kinds.CONNECTED)
+                tell(kinds.CONNECTED)
 
             def summoned(ticket: bytes) -> None:
                 # Twice the limit, so that those just past it can still be told why.
                 if len(tunnels.alive) < 2 * MAX_PER_PEER and len(ticket) <= _MAX_TICKET_BYTES:
-                    tunnels.create_task(self._tunnels.answer(source, dial.endpoint, secret, ticket))
+                    tunnels.create_task(self._tunnels.answer(source, endpoint, secret, ticket))
 
             pipe = connection.open(DIAL_IN)
             async with TrackedGroup() as tunnels:
@@ -81,11 +93,7 @@ class Dialers:
                     await pipe.write(wire.CandidateBatch(messages=[farewell]))
             return str(ending)
 
-        secret = SecretName(self._namespace, dial.credentials_secret)
-        dialer = Dialer(self._term.client, source, dial.endpoint, secret, attend, status.tell)
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(status.keep_written())
-            await dialer.run()
+        await Dialer(self._term.client, source, endpoint, secret, attend, tell).run()
 
 
 class _Status:
@@ -93,9 +101,12 @@ class _Status:
         self._client = term.client
         self._path = kinds.CLUSTER_SOURCE.path(name=source, subresource="status")
         self._text = ""
+        self._states: dict[str, str] = {}
         self._changed = asyncio.Event()
 
-    def tell(self, text: str) -> None:
+    def tell(self, endpoint: str, state: str) -> None:
+        self._states[endpoint] = state
+        text = next((s for s in self._states.values() if s != kinds.CONNECTED), kinds.CONNECTED)
         if text != self._text:
             self._text = text
             self._changed.set()

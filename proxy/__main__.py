@@ -7,11 +7,12 @@ from typing import Annotated
 import typer
 
 from berth import daemon as shared
-from berth.errors import plain_errors
+from berth.errors import UserError, plain_errors
 from berth.observability.logs import set_up_logs
 from proxy import daemon
 from proxy.kubelet.server import Options
 from proxy.settings import load_settings
+from proxy.shares import read_share
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -41,13 +42,23 @@ def main(
         bool, typer.Option("--kubelet-approve", help="Approve that port's certificate request.")
     ] = False,
     scenarios: shared.Scenarios = False,
+    share: Annotated[
+        str | None, typer.Option(help="Serve only --namespaces, as the share of this name.")
+    ] = None,
+    namespaces: Annotated[str | None, typer.Option(help="The share's, as a,b.")] = None,
+    except_namespaces: Annotated[
+        str | None, typer.Option(help="For the main proxy: those of all shares.")
+    ] = None,
     verbose: shared.Verbose = False,
 ) -> None:
     """Place this cluster's pods on reserved nodes of other clusters."""
     set_up_logs(log_format, verbose=verbose)
     with plain_errors():
         settings = load_settings(cluster_name, namespace, config, os.environ)
-        settings = replace(settings, scenarios=scenarios)
+        lease, own = read_share(share, namespaces, except_namespaces)
+        if not own.rest and (webhook_listen or kubelet_listen):
+            raise UserError("--share: only the main proxy serves the webhook, logs and exec")
+        settings = replace(settings, scenarios=scenarios and own.rest, lease=lease, share=own)
         kubelet = (
             Options.parse(kubelet_listen, kubelet_ip, kubelet_approve) if kubelet_listen else None
         )

@@ -7,14 +7,14 @@ from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
-from berth.api.names import PROXY_SCHEDULER
+from berth.api.shares import WHOLE
 from berth.kube.calls import resource_path
 from berth.kube.client import ApiError, connect
 from berth.kube.retry import persistently
 from berth.kube.watch import Watch, start_watch
 from berth.leadership import Leadership, Term
 from berth.link.v1 import link_pb2 as wire
-from berth.link.version import PROTOCOL_VERSION
+from berth.link.version import PROTOCOL_VERSION, SHARED_VERSION
 from berth.observability.monitor import Monitor
 from proxy.core.fleet import CONNECTING
 from proxy.core.pods import SourcePod
@@ -27,6 +27,7 @@ from proxy.metrics import Metrics
 from proxy.policies import follow_policies
 from proxy.reception import Reception
 from proxy.scenarios import Scenarios
+from proxy.shares import OtherProxies, scopes
 from proxy.webhook.server import serve_webhook
 
 log = logging.getLogger(__name__)
@@ -44,7 +45,8 @@ async def run(
     kubelet_options: Options | None,
 ) -> None:
     async with connect("berth-proxy", kubeconfig) as client, asyncio.TaskGroup() as tasks:
-        leadership = Leadership(client, PROXY_SCHEDULER, settings.namespace)
+        others = OtherProxies(client, settings.namespace, settings.lease, settings.share)
+        leadership = Leadership(client, settings.lease, settings.namespace, others)
         monitor, metrics = Monitor(leadership), Metrics(settings.filter_waits)
         if webhook_address:
             # Or its Service would send calls to a replica that cannot answer yet.
@@ -77,24 +79,23 @@ async def _lead(
         cluster_uid=await persistently("reaching the cluster", ApiError)(term.client.cluster_uid),
         epoch=term.epoch,
     )
+    if (share := settings.share) != WHOLE:
+        hello.protocol_version, hello.share = SHARED_VERSION, str(share)
+        log.info("serving the namespaces %s", share)
     core = ProxyScheduler(settings, term.clock, term.api)
     core.offering.observer = metrics
     core.offering.set_paused(True)
     keeper = Keeper(term, core, hello, settings, reception, kubelet)
     # Targets first, or every placed pod's would seem to be deleted.
     await keeper.watch()
-    for watch in original_watches(term.client, core.pods.supply):
+    for watch in original_watches(term.client, core.pods.supply, share):
         await start_watch(term.tasks, watch)
     for name, wait in settings.filter_waits.items():
-        pods = Watch(
-            term.client,
-            resource_path("pods"),
-            SourcePod.parse,
-            core.pods.pod_changed,
-            core.pods.pod_removed,
-            selectors={"fieldSelector": f"spec.schedulerName={name}"},
-        )
-        await start_watch(term.tasks, pods)
+        ours = f"spec.schedulerName={name}"
+        for path, selectors in scopes(share, partial(resource_path, "pods"), ours):
+            changed, removed = core.pods.pod_changed, core.pods.pod_removed
+            pods = Watch(term.client, path, SourcePod.parse, changed, removed, selectors=selectors)
+            await start_watch(term.tasks, pods)
         log.info("scheduling for %s; filter wait %s", name, wait)
     if kubelet:
         kubelet.lead(term, core)
@@ -108,5 +109,5 @@ async def _lead(
         while target.problem == CONNECTING and time.monotonic() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(0.01)
     # Only now, or PickN would choose among the first to connect.
-    await follow_policies(term, core.offering.policies)
+    await follow_policies(term, core.offering.policies, share)
     core.offering.set_paused(False)

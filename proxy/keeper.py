@@ -1,4 +1,7 @@
-"""Follows (Cluster)Targets live, and owns each one's link, virtual node and status."""
+"""Follows (Cluster)Targets live, and owns each one's link, virtual node and status.
+
+The proxy of a share keeps links alone, and reads the rest as the main proxy writes it.
+"""
 
 import asyncio
 import logging
@@ -25,12 +28,14 @@ from proxy.dialer import keep_dialing
 from proxy.kubelet.server import OFF, Kubelet
 from proxy.reception import Reception
 from proxy.session import Sessions
+from proxy.shares import has_pods
 from proxy.target_status import status_of
 from proxy.virtual_nodes import KubeletEndpoint, VirtualNodeError, advertise, keep_ready
 
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1.0
+_CENSUS_SECONDS = 5.0
 
 
 @dataclass
@@ -40,6 +45,7 @@ class _Kept:
     resource: Object | None
     changed: asyncio.Event = field(default_factory=asyncio.Event)
     next_heartbeat: float = 0.0
+    next_census: float = 0.0
     dialing: tuple[str, str, bool] | None = None
     dialer: asyncio.Task[None] | None = None
 
@@ -62,6 +68,7 @@ class Keeper:
         self._fleet = scheduler.fleet
         self._hello = hello
         self._settings = settings
+        self._is_main = settings.share.rest
         self._tasks = term.tasks
         self._kept: dict[str, _Kept] = {}
         self._nodes: dict[str, Node] = {}
@@ -92,11 +99,16 @@ class Keeper:
         for kept in self._kept.values():
             kept.changed.set()
 
+    def _concerns(self, namespace: str) -> bool:
+        return self._is_main or not namespace or self._settings.share.covers(namespace)
+
     def _target_changed(self, resource: Object) -> None:
+        if not self._concerns(resource.metadata.namespace):
+            return
         kept = self._keep(self._fleet.update(resource))
         if not kept.resource or kept.resource.spec != resource.spec:
             kept.next_heartbeat = 0.0
-        kept.resource = resource
+        kept.resource, kept.next_census = resource, 0.0
         kept.changed.set()
 
     def _target_removed(self, uid: str, last: Object | None) -> None:
@@ -109,6 +121,8 @@ class Keeper:
     def _node_changed(self, node: Node) -> None:
         name = node.metadata.name
         if (key := key_of_node(name)) is None or node.metadata.deletion_timestamp:
+            return
+        if not self._concerns(key.rpartition("/")[0]):
             return
         self._nodes[name] = node
         # A node without a Target is left from one that was deleted while the proxy was down.
@@ -135,6 +149,20 @@ class Keeper:
 
     async def _tend(self, kept: _Kept) -> None:
         await self._started.wait()
+        await (self._tend_all(kept) if self._is_main else self._tend_link(kept))
+        del self._kept[kept.target.key]
+        self._fleet.forget(kept.target)
+        if kept.dialer:
+            cancel_until_done([kept.dialer])
+
+    async def _tend_link(self, kept: _Kept) -> None:
+        while not self._unused(kept):
+            kept.changed.clear()
+            await self._redial_if_edited(kept)
+            pause = _RETRY_SECONDS if kept.target.deleted else HEARTBEAT_SECONDS
+            await happens_within(kept.changed, pause)
+
+    async def _tend_all(self, kept: _Kept) -> None:
         target = kept.target
         squatters = self._tasks.create_task(self._squatters_of(target).run())
         while True:
@@ -142,7 +170,7 @@ class Keeper:
             pause = _RETRY_SECONDS if target.deleted else HEARTBEAT_SECONDS
             try:
                 await self._redial_if_edited(kept)
-                if self._unused(kept):
+                if self._unused(kept) and not await self._shares_may_use(kept):
                     await self._delete_node(target)
                     if self._unused(kept):
                         break
@@ -155,11 +183,21 @@ class Keeper:
                 log.warning("target %s: %s", target.key, error)
                 pause = _RETRY_SECONDS
             await happens_within(kept.changed, max(pause, 0.01))
-        del self._kept[target.key]
-        self._fleet.forget(target)
         squatters.cancel()
-        if kept.dialer:
-            cancel_until_done([kept.dialer])
+
+    async def _shares_may_use(self, kept: _Kept) -> bool:
+        if not self._settings.share.namespaces:
+            return False
+        due, now = kept.next_census, time.monotonic()
+        if now >= due:
+            kept.next_census = now + _CENSUS_SECONDS
+        # The first look waits too, for the shares to learn of the deletion.
+        if not 0 < due <= now:
+            return True
+        for plan in self._settings.plans:
+            if await has_pods(self._client, plan.name, kept.target.key):
+                return True
+        return not self._unused(kept)
 
     def _squatters_of(self, target: Target) -> Watch[Pod]:
         fields = [f"spec.nodeName={virtual_node_name(target.key)}"]

@@ -4,6 +4,7 @@ import asyncio
 import logging
 
 from berth.api.policy import PLACEMENT_POLICY
+from berth.api.shares import Share
 from berth.kube.calls import patch
 from berth.kube.client import Client
 from berth.kube.objects import decode_object
@@ -11,6 +12,7 @@ from berth.kube.watch import Watch
 from berth.leadership import Term
 from berth.tasks import happens_within
 from proxy.core.policies import WRITE_SECONDS, Policies
+from proxy.shares import scopes
 
 log = logging.getLogger(__name__)
 
@@ -20,12 +22,16 @@ _PAUSE_SECONDS = 0.05
 _RETRY_SECONDS = 10.0
 
 
-async def follow_policies(term: Term, policies: Policies) -> None:
-    path = PLACEMENT_POLICY.path()
-    watch = Watch(term.client, path, decode_object, policies.update, policies.remove, optional=True)
-    term.tasks.create_task(watch.run())
+async def follow_policies(term: Term, policies: Policies, share: Share) -> None:
+    readers = decode_object, policies.update, policies.remove
+    watches = [
+        Watch(term.client, path, *readers, selectors=selectors, optional=True)
+        for path, selectors in scopes(share, PLACEMENT_POLICY.path)
+    ]
+    for watch in watches:
+        term.tasks.create_task(watch.run())
     term.tasks.create_task(_keep_statuses(term.client, policies))
-    await happens_within(watch.synced, _FIRST_LIST_SECONDS)
+    await asyncio.gather(*(happens_within(w.synced, _FIRST_LIST_SECONDS) for w in watches))
 
 
 async def _keep_statuses(client: Client, policies: Policies) -> None:

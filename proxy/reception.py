@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from berth.api.names import PROXY_LINK
+from berth.api.names import PROXY_LINK, PROXY_SCHEDULER
 from berth.kube.client import Client
 from berth.leadership import Leadership, Term
 from berth.link.credentials import SecretName, Trust
@@ -46,6 +46,9 @@ class Reception:
         self._client = client
         self._leadership = leadership
         self._own_secret = SecretName(namespace, PROXY_LINK)
+        self._no_call = _NO_CALL
+        if leadership.name != PROXY_SCHEDULER:
+            self._no_call += f" to {leadership.name}; see its ClusterSource's dial.shareEndpoints"
         self._identity: Identity | None = None
         self._trust = CallerTrust(client, namespace)
         self._expected: dict[str, _Expected] = {}
@@ -78,7 +81,7 @@ class Reception:
                 if not expected.stream:
                     overdue = target.link_problem == CONNECTING and time.monotonic() > patient_until
                     if obstacle != told or overdue:
-                        sessions.failed(obstacle or _NO_CALL)
+                        sessions.failed(obstacle or self._no_call)
                     told = obstacle
                 await asyncio.sleep(_REVIEW_SECONDS)
         finally:

@@ -183,6 +183,9 @@ class Dial(Model):
         description="The Secret with ca.crt, tls.crt and tls.key, in the candidate's namespace.",
         min_length=1,
     )
+    share_endpoints: tuple[Annotated[str, Field(pattern=ENDPOINT)], ...] = Field(
+        (), description="HOST:PORT of each share, if the source has several proxies.", max_length=32
+    )
 
 
 class ClusterSourceSpec(SourceSpec):

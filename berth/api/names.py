@@ -85,6 +85,10 @@ SCENARIO_FINALIZER = f"scenario.{GROUP}/clean-up"
 
 # On a daemon's Lease.
 EPOCH = f"{GROUP}/epoch"
+# On a proxy's Lease: its epoch and its namespaces. On a share's Deployment, a label with its name.
+SHARE = f"{GROUP}/share"
+# With its name, the Lease and the Deployment of a share.
+SHARE_PREFIX = f"{PROXY_SCHEDULER}-share-"
 
 # The one Anchor of a target cluster.
 ANCHOR = "delegates"

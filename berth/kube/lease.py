@@ -4,6 +4,7 @@ The library's own lock has no deadlines, cannot be given back, and numbers no te
 """
 
 import time
+from typing import Protocol
 
 from kubernetes.aio.leaderelection.leaderelectionrecord import LeaderElectionRecord
 from kubernetes.aio.leaderelection.resourcelock.baselock import BaseLock
@@ -15,6 +16,20 @@ from berth.kube.client import ApiError, Client
 from berth.kube.objects import Json
 
 LEASE_SECONDS = 12
+
+
+class ObstructedError(Exception):
+    """The Lease is free, but a neighbour is in the way."""
+
+
+class Neighbours(Protocol):
+    """The holders of other Leases, whose work must not overlap with this one's."""
+
+    async def obstacle(self) -> str:
+        """Why a term may not begin now, if it may not."""
+
+    async def announce(self, metadata: Json, epoch: int) -> Json:
+        """The Lease's metadata, with what this term will work on."""
 
 
 class LeaseLock(BaseLock):
@@ -30,6 +45,7 @@ class LeaseLock(BaseLock):
         self.epoch = 0
         # When the last write that took effect was begun.
         self.renewed_at = -float("inf")
+        self.neighbours: Neighbours | None = None
         self._client = client
         self._predecessor = predecessor
         self._lease: Json = {}
@@ -59,20 +75,33 @@ class LeaseLock(BaseLock):
         begun, now = time.monotonic(), timestamp(time.time(), "microseconds")
         metadata, spec = self._lease["metadata"], self._lease.get("spec", {})
         marks, epoch = metadata.get("annotations", {}), self.epoch
-        if self.holder != self.identity or not epoch:
+        if anew := self.holder != self.identity or not epoch:
+            self.epoch = 0
+            if obstacle := await self._obstacle():
+                raise ObstructedError(obstacle)
             last = marks.get(EPOCH, "")
             epoch = max(time.time_ns(), int(last) + 1 if last.isdecimal() else 0)
             spec = {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
+            metadata = metadata | {"annotations": marks | {EPOCH: str(epoch)}}
+            if self.neighbours:
+                metadata = await self.neighbours.announce(metadata, epoch)
         spec = spec | {
             "holderIdentity": self.identity,
             "leaseDurationSeconds": LEASE_SECONDS,
             "renewTime": now,
         }
-        if not await self._write(metadata | {"annotations": marks | {EPOCH: str(epoch)}}, spec):
+        if not await self._write(metadata, spec):
             return False
+        # Each announces and then looks, so of two that begin at once, at least one sees the other.
+        if anew and (obstacle := await self._obstacle()):
+            await self.release()
+            raise ObstructedError(obstacle)
         self.holder, self.epoch, self.renewed_at = self.identity, epoch, begun
         self._predecessor = None
         return True
+
+    async def _obstacle(self) -> str:
+        return await self.neighbours.obstacle() if self.neighbours else ""
 
     async def release(self) -> None:
         await self.get(self.name, self.namespace)

@@ -9,6 +9,7 @@ from berth.kube.objects import Object
 from berthctl.cluster import Cluster
 from berthctl.inspection import installation_checks, leftovers, link_checks, reading
 from berthctl.inspection.findings import Finding
+from berthctl.inspection.shares import check_shares
 from berthctl.inspection.webhook_check import check_webhook
 from berthctl.link.installation import home_of
 
@@ -74,6 +75,7 @@ async def _examine_chart(
         await run("certificates", link_checks.check_peer_secret(cluster, peer, home))
     await run("certificates", link_checks.check_own_secret(cluster, chart, dialed))
     if chart == names.PROXY_SCHEDULER:
+        await run("shares", check_shares(cluster, home))
         await run("virtual nodes", link_checks.check_cordons(cluster))
         await run("election webhook", check_webhook(cluster, home, namespace))
     elif leader:

@@ -99,6 +99,8 @@ async def check_permissions(cluster: Cluster, chart: str, home: str) -> list[Fin
 
     needs = [(verb, what, "") for what, verbs in _NEEDS[chart].items() for verb in verbs.split()]
     needs += [(verb, "leases.coordination.k8s.io", home) for verb in ("get", "update")]
+    if chart == names.PROXY_SCHEDULER:
+        needs.append(("list", "leases.coordination.k8s.io", home))
     subject = f"ServiceAccount {home}/{chart}"
     # One first, so that a user who may not ask is refused once.
     answers = [await allowed(*needs[0]), *await asyncio.gather(*(allowed(*n) for n in needs[1:]))]

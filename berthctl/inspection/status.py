@@ -18,6 +18,7 @@ from berth.observability.logs import printable
 from berthctl.cluster import Cluster
 from berthctl.inspection import leftovers, reading
 from berthctl.inspection.findings import Finding
+from berthctl.inspection.shares import ShareRow, read_shares, unserved_message
 from berthctl.inspection.text import fields, paragraphs, span, table
 from berthctl.link.installation import home_of
 from proxy.core.fleet import Fleet, virtual_node_name
@@ -62,6 +63,7 @@ class Status(msgspec.Struct, rename="camel"):
     # NAMESPACE/NAME of the pods that no target has taken.
     waiting_pods: list[str]
     warnings: list[str]
+    shares: list[ShareRow] = []
 
 
 async def read_status(cluster: Cluster, namespace: str) -> Status:
@@ -80,6 +82,10 @@ async def read_status(cluster: Cluster, namespace: str) -> Status:
                 del status.leaders[chart]
                 continue
             status.leaders[chart] = home and await reading.leader_of(cluster, chart, home)
+            if home and chart == names.PROXY_SCHEDULER:
+                status.shares, unserved = await read_shares(cluster, home)
+                if unserved:
+                    status.warnings.append(f"{unserved_message(unserved)}; run berthctl doctor")
         if stale := status.leaders[chart] == "":
             status.warnings.append(f"no {chart} leads, so this may be stale; run berthctl doctor")
         add = _add_targets if chart == names.PROXY_SCHEDULER else _add_sources
@@ -187,6 +193,10 @@ def describe(status: Status, now: float) -> str:
     leaders = [
         (chart, "leader unknown" if who is None else f"led by {who}" if who else "no leader")
         for chart, who in status.leaders.items()
+    ]
+    leaders += [
+        (s.name, f"led by {s.leader}, for {', '.join(s.namespaces)}" if s.leader else "no leader")
+        for s in status.shares
     ]
     parts = [fields([("Context", status.context), *leaders])]
     if names.PROXY_SCHEDULER in status.leaders:

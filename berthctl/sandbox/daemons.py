@@ -16,7 +16,7 @@ from berthctl.sandbox.control_plane import LOOPBACK, SOURCE, free_port
 from berthctl.sandbox.processes import Folder
 
 STANDBY = "-b"
-_NAME = re.compile(rf"(proxy|candidate)(?:-(\d+|{SOURCE}))?(?:{STANDBY})?")
+_NAME = re.compile(rf"(proxy|candidate)(?:-(\d+|{SOURCE})|(-share-[-a-z0-9]+?))?(?:{STANDBY})?")
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class Daemon:
     name: str
     side: str
     cluster: str
+    # Ends the name of its Deployment, if it is a share's.
+    share: str = ""
 
     @classmethod
     def named(cls, folder: Folder, name: str) -> "Daemon | None":
@@ -33,7 +35,8 @@ class Daemon:
             return None
         where = found[2] or SOURCE
         cluster = f"target-{where}" if where.isdecimal() else where
-        return cls(folder, name, found[1], cluster) if (folder.state / cluster).is_dir() else None
+        daemon = cls(folder, name, found[1], cluster, found[3] or "")
+        return daemon if (folder.state / cluster).is_dir() else None
 
     def address(self, port: str) -> str:
         """Where the container port of this name is, for as long as the sandbox lasts."""
@@ -66,7 +69,7 @@ class Daemon:
         self.folder.record(self.name, command, launch.environment, port, addresses)
 
     async def _pod(self, client: Client) -> Json:
-        chart = f"berth-{self.side}"
+        chart = f"berth-{self.side}{self.share}"
         path = resource_path("deployments", group_version="apps/v1")
         query = urlencode({"labelSelector": f"app.kubernetes.io/name={chart}"})
         if not (found := (await client.call(Request("GET", path, query=query)))["items"]):

@@ -10,6 +10,9 @@ imagePullSecrets: []
 
 # One leads, and the others stand by. With more than one there is a PodDisruptionBudget.
 replicas: 2
+# Further proxies, each with its replicas, as in {batch: {namespaces: [etl, ci]}}. The main one
+# keeps all other namespaces. See docs/operating.md.
+shares: {}
 
 # By plugin name, as in {Proxy: {filterWaitDurationSeconds: 10}}.
 pluginArgs: {}

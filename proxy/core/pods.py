@@ -50,7 +50,7 @@ class SourcePod:
         if labelled := wishes_in_labels(view.metadata):
             meta = replace(view.metadata, annotations=view.metadata.annotations | labelled)
             view = replace(view, metadata=meta)
-        choice = _read_choice(view.metadata)
+        choice = read_choice(view.metadata)
         # An emptied mark says that the kubelet rejected the delegate, which is being replaced.
         replacing = choice is not None and view.metadata.annotations.get(PLACED_ON) == ""
         placed = bool(view.spec.node_name) and not replacing
@@ -92,7 +92,7 @@ class SourcePod:
         return resource_path("pods", self.metadata.namespace, self.metadata.name, subresource)
 
 
-def _read_choice(meta: Meta) -> Choice | None:
+def read_choice(meta: Meta) -> Choice | None:
     if CHOICE not in meta.annotations:
         return None
     try:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from berth.api.names import PROXY_SCHEDULER
+from berth.api.shares import WHOLE, Share
 from berth.backlog import Backlog
 from berth.clock import Clock
 from berth.framework.assembly import ProfilePlan
@@ -35,10 +37,13 @@ class Settings:
     filter_waits: Mapping[str, Wait]
     backoff_range: tuple[float, float]
     scenarios: bool = False
+    lease: str = PROXY_SCHEDULER
+    share: Share = WHOLE
 
 
 class ProxyScheduler:
     def __init__(self, settings: Settings, clock: Clock, api: Api) -> None:
+        self.share = settings.share
         self.fleet = Fleet()
         backlog = Backlog(clock, api)
         waiting = WaitingRoom(clock)

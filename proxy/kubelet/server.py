@@ -23,6 +23,7 @@ from berth.link.v1 import link_pb2 as wire
 from berth.listening import Address
 from berth.tasks import TrackedGroup, cancel_until_done, race
 from proxy.core.fleet import Target
+from proxy.core.pods import read_choice
 from proxy.core.scheduler import ProxyScheduler
 from proxy.kubelet import requests
 from proxy.kubelet.callers import Callers
@@ -200,8 +201,12 @@ def _route(core: ProxyScheduler, pod: Meta | None, request: wire.TunnelRequest) 
     if not pod:
         raise TunnelError(404, "there is no such pod")
     tracked = core.pods.roster.pods.get(pod.uid)
-    if not tracked or not tracked.claim or tracked.claim.target not in core.fleet.by_key:
+    # A share's pod is known from its mark alone. The candidate finds no other pod's delegate by it.
+    claim = (tracked and tracked.claim) if core.share.covers(pod.namespace) else read_choice(pod)
+    target = core.fleet.by_key.get(claim.target) if claim else None
+    if not (claim and target and target.serves(pod.namespace)):
         raise TunnelError(400, f"pod {pod.namespace}/{pod.name} has no delegate in any target")
     # A pod whose choice was removed knows its attempt only from the target.
-    request.attempt.CopyFrom(tracked.attempt((tracked.delegate or tracked.claim).attempt))
-    return core.fleet.by_key[tracked.claim.target]
+    number = ((tracked and tracked.delegate) or claim).attempt
+    request.attempt.CopyFrom(wire.Attempt(pod_uid=pod.uid, number=number))
+    return target

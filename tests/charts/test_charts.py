@@ -82,8 +82,21 @@ def test_plugin_args_reach_the_daemon_and_replace_its_pods(tmp_path, chart, daem
     assert after["annotations"][names.ELECT] == "false"
 
 
+def test_no_selector_mixes_a_share_with_the_main_proxy():
+    objects = rendered("berth-proxy", "shares.x.namespaces={b,a}")
+    pods = {name: template_of(objects, name) for name in ("berth-proxy", "berth-proxy-share-x")}
+    main, share = (pod["spec"]["containers"][0]["args"] for pod in pods.values())
+    assert (main[0], share[:2]) == ("--except-namespaces=a,b", ["--share=x", "--namespaces=a,b"])
+    for (_, name), each in objects.items():
+        if selector := each.get("spec", {}).get("selector"):
+            wanted = selector.get("matchLabels", selector).items()
+            met = ["share" in n for n in pods if wanted <= pods[n]["metadata"]["labels"].items()]
+            assert met == ["share" in name], name
+
+
 MISTAKES = {
     "clusterName=": "set clusterName",
+    "clusterName=a,shares.x.namespaces={a},shares.y.namespaces={a,b}": "a is in both x and y",
     "clusterName=East": "clusterName",
     "clusterName=a,replica=3": "replica",
     "clusterName=a,image.repository=example.com/berth:1": "repository",

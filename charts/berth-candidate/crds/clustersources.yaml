@@ -120,6 +120,13 @@ spec:
                     description: The Secret with ca.crt, tls.crt and tls.key, in the candidate's namespace.
                     minLength: 1
                     type: string
+                  shareEndpoints:
+                    description: HOST:PORT of each share, if the source has several proxies.
+                    items:
+                      pattern: ^([a-zA-Z0-9][-a-zA-Z0-9.]*|\[[0-9a-fA-F:]+\]):0*([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])$
+                      type: string
+                    maxItems: 32
+                    type: array
                 required:
                 - endpoint
                 - credentialsSecret

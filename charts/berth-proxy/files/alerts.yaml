@@ -3,7 +3,7 @@ groups:
     rules:
       - alert: BerthProxyNoLeader
         expr: >-
-          max without (instance, pod) (berth_leader{name="berth-proxy"}) == 0
+          max without (instance, pod) (berth_leader{name=~"berth-proxy.*"}) == 0
           or absent(berth_leader{name="berth-proxy"})
         for: 3m
         labels: {severity: critical}
@@ -14,7 +14,7 @@ groups:
         expr: >-
           sum without (method, code) (rate(berth_rest_client_requests_total{code=~"<error>|401|429|5.."}[5m]))
           / sum without (method, code) (rate(berth_rest_client_requests_total[5m])) > 0.1
-          and ignoring (name) berth_leader{name="berth-proxy"}
+          and ignoring (name) berth_leader{name=~"berth-proxy.*"}
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -23,7 +23,7 @@ groups:
       - alert: BerthProxyCertificateExpires
         expr: >-
           berth_certificate_expiration_timestamp_seconds - time() < 7 * 86400
-          and ignoring (name, origin) berth_leader{name="berth-proxy"}
+          and ignoring (name, origin) berth_leader{name=~"berth-proxy.*"}
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -7,12 +7,18 @@ each chart installs from its own folder with no dependency to build.
 app.kubernetes.io/name: {{ .Chart.Name }}
 {{- end -}}
 
-{{- /* Names are fixed, since a cluster has one of each daemon. */ -}}
+{{- /*
+Names are fixed, since a cluster has one of each daemon. A proxy's share is rendered as a chart of
+its own name, with `.Daemon` for the real one's, and `.Share`.
+*/ -}}
 {{- define "berth.metadata" -}}
 namespace: {{ .Release.Namespace | quote }}
 labels:
   {{- include "berth.selector" . | nindent 2 }}
   app.kubernetes.io/part-of: berth
+  {{- with .Share }}
+  berth.dev/share: {{ quote . }}
+  {{- end }}
   app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end -}}
 
@@ -129,7 +135,7 @@ readinessProbe:
   {{- range $name, $args := . -}}
     {{- $entries = append $entries (dict "name" $name "args" $args) -}}
   {{- end -}}
-  {{- $_ := set $config "profiles" (list (dict "schedulerName" $.Chart.Name "pluginConfig" $entries)) -}}
+  {{- $_ := set $config "profiles" (list (dict "schedulerName" ($.Daemon | default $.Chart.Name) "pluginConfig" $entries)) -}}
 {{- end -}}
 {{- toYaml (merge $config .Values.config) -}}
 {{- end -}}
@@ -152,7 +158,7 @@ spec:
       {{- include "berth.podMetadata" (list . .Chart.Name) | nindent 6 }}
         berth.dev/config-checksum: {{ include "berth.config" . | sha256sum | quote }}
     spec:
-      serviceAccountName: {{ .Chart.Name }}
+      serviceAccountName: {{ .Daemon | default .Chart.Name }}
       {{- include "berth.pod" . | nindent 6 }}
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
@@ -266,7 +272,7 @@ spec:
     - name: link
       port: 7443
       targetPort: link
-      {{- with .nodePort }}
+      {{- with and (not $.Share) .nodePort }}
       nodePort: {{ int . }}
       {{- end }}
   {{- end }}

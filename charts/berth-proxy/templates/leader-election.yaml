@@ -4,13 +4,10 @@ metadata:
   name: berth-proxy-leader
   namespace: {{ .Release.Namespace }}
 rules:
+  # Of any name, since a share that has been removed may still hold its own.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [create]
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    resourceNames: [berth-proxy]
-    verbs: [get, update]
+    verbs: [create, get, list, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
