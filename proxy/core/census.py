@@ -44,6 +44,7 @@ class Census:
     def __init__(self) -> None:
         # Called with the namespace in which a pod has come, gone or changed its labels.
         self.on_change: Callable[[str], None] = lambda _: None
+        self.version = 0
         self._namespaces: dict[str, _Namespace] = {}
         self._left_out: _Seat | None = None
 
@@ -93,4 +94,5 @@ class Census:
                     counts[seat.target] += change
         if not pods.chosen and not pods.claimed:
             del self._namespaces[pod.namespace]
+        self.version += 1
         self.on_change(pod.namespace)

@@ -3,8 +3,9 @@
 from berth.api.decision import Decision, Outcome, Verdict
 from berth.framework.verdicts import SKIP, Prospect, Refusal
 from proxy.core.fleet import Target
-from proxy.core.offering.groups import Group, Survey
+from proxy.core.offering.groups import Group
 from proxy.core.offering.rounds import NO_ANSWER, Round
+from proxy.core.offering.surveys import Survey
 from proxy.plugins import WISH_PLUGINS
 
 MAX_VERDICTS = 12
@@ -30,7 +31,12 @@ def sum_up(
             target in survey.vetoes,
         )
 
-    targets = sorted({*survey.open, *survey.reasons, *round_.bids}, key=lambda t: t.key)
+    listed = {*round_.bids, *round_.asked, *round_.refused, *round_.declined}
+    total = len(survey.open) + len(survey.reasons)
+    if not (chosen and round_.waves):
+        listed = {*survey.open, *survey.reasons, *round_.bids}
+        total = len(listed)
+    targets = sorted(listed, key=lambda t: t.key)
     targets.sort(key=interest)
     states = group.template.states
     filters = [] if survey.refusal else [p.name for p in group.profile.plugins.plugins["filter"]]
@@ -39,7 +45,7 @@ def sum_up(
         tuple(name for name in filters if states.get(name) is not SKIP),
         tuple(name for name in filters if states.get(name) is SKIP and name not in _UNLISTED),
         tuple(_verdict(t, round_, group, survey, t is chosen) for t in targets[:MAX_VERDICTS]),
-        max(0, len(targets) - MAX_VERDICTS),
+        max(0, total - min(len(targets), MAX_VERDICTS)),
         clip(refusal.reason) if refusal else "",
     )
 

@@ -59,6 +59,8 @@ class Link:
     # It was dialed for `self` alone, and so leads to the candidate of the cluster's owner.
     built_in: bool = False
     unanswered: int = 0
+    # When it last answered an offer, or began to owe an answer.
+    heard_at: float = 0.0
     releases: int = 0
 
 
@@ -84,6 +86,9 @@ class Target:
     node_problem: str = "its virtual node is being created"
     node: Node = field(default_factory=Node)
     last_chosen: int = 0
+    # Its place in the order in which targets fill waves.
+    turn: int = 0
+    offers_in_turn: int = 0
 
     @property
     def key(self) -> str:
@@ -154,8 +159,9 @@ class Fleet:
     """A TargetLister. A deleted target leaves it at once, but keeps its link while it has pods."""
 
     def __init__(self) -> None:
-        # Called when a pod's options may have changed.
+        # Called by `changed`, which also counts.
         self.on_change: Callable[[], None] = lambda: None
+        self.version = 0
         # Called when a target's earlier refusals no longer count.
         self.on_new_terms: Callable[[Target], None] = lambda _: None
         # Called when the fate of a target's pods may have changed.
@@ -168,6 +174,11 @@ class Fleet:
         # By namespace and name.
         self.policies: dict[tuple[str, str], Policy] = {}
         self._scopes: dict[str, Mask] = {}
+
+    def changed(self) -> None:
+        """A pod's options may have changed."""
+        self.version += 1
+        self.on_change()
 
     def policy(self, namespace: str, name: str) -> Policy:
         return self.policies.get((namespace, name), _NO_POLICY)
@@ -228,7 +239,7 @@ class Fleet:
             seen = Node(Meta(node.metadata.name, labels=node.metadata.labels), node.spec)
         if (target.node_problem, target.node) != (problem, seen):
             target.node_problem, target.node = problem, seen
-            self.on_change()
+            self.changed()
 
     def _renumber(self) -> None:
         self.targets = [t for _, t in sorted(self.by_key.items()) if not t.deleted]
@@ -238,4 +249,4 @@ class Fleet:
             namespace: np.array([target.serves(namespace) for target in self.targets], bool)
             for namespace in {"", *(target.namespace for target in self.targets)}
         }
-        self.on_change()
+        self.changed()

@@ -78,7 +78,7 @@ class ProxyScheduler:
             self._strays.check(target, report)
         if link.welcome.follows:
             link.send(wire.ProxyMessage(following=wire.Following()))
-        self.fleet.on_change()
+        self.fleet.changed()
 
     def link_failed(self, target: Target, problem: str) -> None:
         was_open, target.link = target.link is not None, None
@@ -87,7 +87,7 @@ class ProxyScheduler:
             target.lost_since = target.lost_since or self._clock.wall()
         if was_open or problem != target.link_problem:
             target.link_problem = problem
-            self.fleet.on_change()
+            self.fleet.changed()
         if was_open:
             self.offering.link_lost(target)
         if was_open or first_word:

@@ -200,7 +200,7 @@ def test_lost_region_does_not_stop_the_others(world):
     world.run()
     assert world.counts() == {"b": 1, "c": 1}
     lost.lost_since = world.clock.wall()
-    world.fleet.on_change()
+    world.fleet.changed()
     world.run()
     assert world.counts() == {"b": 5, "c": 5}
 

@@ -24,8 +24,8 @@ from proxy.core.lifecycle.tracking import Tracked
 from proxy.core.observer import AnswerResult
 from proxy.core.offering.desk import Offering
 from proxy.core.offering.explanation import MAX_LENGTH, explain
-from proxy.core.offering.groups import Survey
 from proxy.core.offering.rounds import Pick
+from proxy.core.offering.surveys import Survey
 
 # A review costs time for each member, and a new reason a write for each.
 _REVIEW_PAUSE_PER_MEMBER = 0.00005

@@ -12,8 +12,9 @@ from berth.link.v1 import link_pb2 as wire
 from proxy.core.decisions import clip
 from proxy.core.fleet import Fleet, Link, Target
 from proxy.core.gangs.plans import Plan
-from proxy.core.offering.groups import Group, Survey
+from proxy.core.offering.groups import Group
 from proxy.core.offering.rounds import NO_ANSWER, Asked, Round
+from proxy.core.offering.surveys import Survey
 from proxy.core.offering.waking import SWEEP_SECONDS
 
 _TOO_OLD = "its candidate is too old to know of gangs"

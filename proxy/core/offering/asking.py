@@ -1,6 +1,7 @@
 """Which targets a round asks next (step 2)."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sized
 
 from berth.clock import Clock
 from berth.framework.verdicts import Refusal, Retry
@@ -10,6 +11,7 @@ from proxy.core.offering.applicant import Applicant
 from proxy.core.offering.doubts import Doubts
 from proxy.core.offering.groups import Group, Groups
 from proxy.core.offering.rounds import Asked, Round
+from proxy.core.offering.waves import SMALL_FLEET, Waves
 
 MAX_UNANSWERED = 1024
 # A filter wait below this could be used up while the offer gathers with others.
@@ -18,53 +20,87 @@ _SHORT_WAIT_SECONDS = 2.0
 
 class Asking:
     def __init__(
-        self, clock: Clock, fleet: Fleet, groups: Groups, doubts: Doubts, turns: Iterator[int]
+        self,
+        clock: Clock,
+        fleet: Fleet,
+        groups: Groups,
+        doubts: Doubts,
+        turns: Iterator[int],
+        rounds: Sized,
     ) -> None:
+        self.waves = Waves()
         self._clock = clock
         self._fleet = fleet
         self._groups = groups
         self._doubts = doubts
         self._turns = turns
+        self._rounds = rounds
 
     def ask(self, applicant: Applicant, round_: Round, group: Group, again: bool) -> None:
+        now = self._clock.now()
+        if round_.asked and now < round_.widen_at < math.inf:
+            return
+        round_.widen_at = math.inf
         busy = {*round_.asked, *round_.bids, *round_.timed_out, *(() if again else round_.declined)}
         busy.update(round_.set_aside)
         afresh = not (round_.asked or round_.bids or round_.set_aside)
         if afresh and round_.shifting:
             self._fleet.offered.set_chosen(applicant.pod.metadata, None)
         survey = round_.survey = group.survey(self._fleet)
-        targets = [target for target in survey.open if target not in busy]
+        targets = [target for target in survey.open if target not in busy] if busy else survey.open
         if afresh and (survey.preferences or round_.preferred):
             round_.set_ranks(survey, self._fleet)
         if round_.ranks:
             targets = self._most_preferred(applicant, round_, group, targets)
         elif self._doubts.by_target:
             targets = [t for t in targets if t not in self._doubts.by_target] or targets
-        # The rest are asked if these all refuse.
-        enough = group.profile.plugins.sample_size(len(self._fleet.targets))
-        if len(targets) > enough:
-            start = next(self._turns) * enough % len(targets)
-            targets = (targets[start:] + targets[:start])[:enough]
-        if targets and not round_.ranks:
-            # Or a burst would all be offered to the one target that is behind, and then again.
-            targets += [target for target in survey.skewed if target not in busy]
-        name = applicant.pod.metadata.name
+        if not targets:
+            return
+        # Or a burst would all be offered to the one target that is behind, and then again.
+        skewed = [] if round_.ranks else [t for t in survey.skewed if t not in busy]
+        if (round_.waves or len(targets) + len(skewed) > SMALL_FLEET) and group.goes_in_waves:
+            targets = self._next_wave(round_, group, targets, skewed, now)
+        else:
+            targets = self._sample(group, targets) + skewed
         for target in targets:
-            assert target.link
-            if target.link.unanswered >= MAX_UNANSWERED:
-                self.decline(round_, group, target, f"{MAX_UNANSWERED} offers await its answer")
-                continue
-            wait = group.profile.wait_for(target, group.wishes)
-            round_.asked[target] = Asked(
-                self._clock.now() + wait.seconds, wait, target.link.releases
-            )
-            target.link.unanswered += 1
-            offer = group.offer(target, round_.attempt, name, applicant.avoid_nodes)
-            target.link.send(wire.ProxyMessage(offer=offer))
-        if any(asked.wait.seconds < _SHORT_WAIT_SECONDS for asked in round_.asked.values()):
-            for target in round_.asked:
-                if target.link:
-                    target.link.hurry()
+            self._offer(applicant, round_, group, target, now)
+
+    def _next_wave(
+        self, round_: Round, group: Group, targets: list[Target], skewed: list[Target], now: float
+    ) -> list[Target]:
+        round_.hurried = round_.hurried or bool(round_.waves and round_.asked)
+        round_.waved_at = now
+        wave = self.waves.cut(round_, group, targets, now, len(self._rounds))
+        if len(wave) < len(targets):
+            round_.waves += 1
+            round_.widen_at = now + self.waves.usual(now) + round_.grace
+        elif skewed:
+            wave = wave + self.waves.cut(round_, group, skewed, now, len(self._rounds))
+        return wave
+
+    def _sample(self, group: Group, targets: list[Target]) -> list[Target]:
+        """The rest are asked if these all refuse."""
+        enough = group.profile.plugins.sample_size(len(self._fleet.targets))
+        if len(targets) <= enough:
+            return targets
+        start = next(self._turns) * enough % len(targets)
+        return (targets[start:] + targets[:start])[:enough]
+
+    def _offer(
+        self, applicant: Applicant, round_: Round, group: Group, target: Target, now: float
+    ) -> None:
+        link = target.link
+        assert link
+        if link.unanswered >= MAX_UNANSWERED:
+            return self.decline(round_, group, target, f"{MAX_UNANSWERED} offers await its answer")
+        wait = group.profile.wait_for(target, group.wishes)
+        round_.asked[target] = Asked(now + wait.seconds, wait, link.releases)
+        if not link.unanswered:
+            link.heard_at = now
+        link.unanswered += 1
+        name = applicant.pod.metadata.name
+        offer = group.offer(target, round_.attempt, name, applicant.avoid_nodes)
+        link.send(wire.ProxyMessage(offer=offer))
 
     def decline(self, round_: Round, group: Group, target: Target, reason: str) -> None:
         round_.declined[target] = reason

@@ -52,7 +52,8 @@ class Bidding:
             lambda group, target: groups.reopen(group, target, 1),
             self.wake_lingering,
         )
-        self._asking = Asking(clock, fleet, groups, self._doubts, turns)
+        self._asking = Asking(clock, fleet, groups, self._doubts, turns, self.in_round)
+        self.waves = self._asking.waves
 
     def start(self, applicant: Applicant, group: Group, snapshot: str) -> None:
         attempt = applicant.next_attempt(self._clock.now())
@@ -66,6 +67,7 @@ class Bidding:
     def answered(self, target: Target, answer: wire.Answer) -> None:
         assert target.link
         target.link.unanswered -= 1
+        now = target.link.heard_at = self._clock.now()
         refusal = None if answer.HasField("reservation") else from_wire(answer.refusal)
         group = self._groups.by_id.get(answer.template_id)
         self._heard(target.key, "refused" if refusal else "reserved")
@@ -81,10 +83,13 @@ class Bidding:
         applicant = self.in_round.get(answer.attempt.pod_uid)
         if not applicant or not (round_ := applicant.round) or not (group := applicant.group):
             return
-        if round_.attempt.number != answer.attempt.number or not round_.asked.pop(target, None):
+        if round_.attempt.number != answer.attempt.number or target not in round_.asked:
             return
+        asked = round_.asked.pop(target)
+        if round_.waves and not (round_.bids or round_.refused or round_.declined):
+            self.waves.timed(now - asked.deadline + asked.wait.seconds, now)
         if not refusal:
-            round_.bid(target, answer.reservation, self._clock.now())
+            round_.bid(target, answer.reservation, now)
             if round_.has_room:
                 self._stop_lingering(applicant, group)
         elif refusal.retry is not Retry.ON_ROOM:
@@ -147,7 +152,7 @@ class Bidding:
             release(target, round_.attempt)
             self._asking.decline(round_, group, target, reason)
         if group.spreads:
-            round_.sort_bids(group.allowed(self._fleet))
+            round_.sort_bids(group.screen(self._fleet).allowed)
             self.skewed.setdefault(group.namespace, {})[group] = None
         for target in [t for t in round_.bids if t.deleted or t.cordoned or t.problem]:
             del round_.bids[target]
@@ -157,6 +162,9 @@ class Bidding:
         round_.deferring = False
         if (not has_room and (ask_again or not round_.asked)) or (group.spreads and round_.ranks):
             self._asking.ask(applicant, round_, group, ask_again)
+            if not round_.asked and round_.widen_at < math.inf:
+                # The whole wave had too many offers.
+                return self._review(applicant)
         if not round_.asked and not round_.bids and not round_.deferring:
             return self._over(applicant, round_, group)
         if (due := round_.decide_at()) <= now:
@@ -173,13 +181,18 @@ class Bidding:
             due = min(
                 due, now + (PATIENCE if applicant in self._line.in_flight else _DEFERRAL_SECONDS)
             )
-        if round_.timer:
-            round_.timer.cancel()
-        round_.timer = self._clock.after(due - now, partial(self._timer_fired, applicant))
+        widens = not has_room and round_.widen_at < due
+        due = round_.widen_at if widens else due
+        if due != round_.due:
+            if round_.timer:
+                round_.timer.cancel()
+            fired = partial(self._timer_fired, applicant, widens)
+            round_.timer, round_.due = self._clock.after(due - now, fired), due
 
-    def _timer_fired(self, applicant: Applicant) -> None:
+    def _timer_fired(self, applicant: Applicant, widens: bool) -> None:
         if (round_ := applicant.round) and (group := applicant.group):
-            if not round_.has_room:
+            round_.due = math.inf
+            if not (round_.has_room or widens):
                 self._lingering.setdefault(group, {})[applicant] = None
                 self._line.land(applicant)
             self._review(applicant, ask_again=True)

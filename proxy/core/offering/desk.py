@@ -200,6 +200,8 @@ class Offering:
         applicant.decision = sum_up(round_, group, survey, target, None)
         if self.on_decided:
             self.on_decided(applicant, round_, group, target)
+        if round_.waves:
+            self._bidding.waves.learn(round_, group, target)
         del round_.bids[target]
         self._bidding.end(applicant, group)
         self.award(applicant, group, target, round_.attempt, cycle)

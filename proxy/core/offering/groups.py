@@ -4,10 +4,11 @@ A target that has refused one pod of a group is not asked about the others until
 """
 
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import msgspec
 import numpy as np
@@ -18,14 +19,17 @@ from berth.api.wishes import Wishes, read_constraints, read_wishes, wish_annotat
 from berth.clock import Clock, Timer, backoff
 from berth.framework.plugin import Plugin, Template
 from berth.framework.profile import Filtered, Profile
-from berth.framework.verdicts import Mask, Preference, Refusal, Retry
+from berth.framework.rules import TargetRule
+from berth.framework.verdicts import SKIP, Mask, Refusal, Retry
 from berth.kube.objects import Json, Pod
 from berth.link.v1 import link_pb2 as wire
 from berth.settings.waits import Wait, filter_wait
 from proxy.core.fleet import Fleet, Target
+from proxy.core.offering.surveys import Kept, Survey, survey_of
 from proxy.core.pods import SourcePod
 from proxy.core.translation import direct_template_of, speaks_of_virtual_nodes, template_of
-from proxy.plugins import CONSTRAINT_PLUGINS, WISH_PLUGINS
+from proxy.plugins import CONSTRAINT_PLUGINS, REGISTRY, WISH_PLUGINS
+from proxy.plugins.binder import Proxy
 
 # Each poll costs a target a dry run, so with many groups each polls less often.
 _POLLS_PER_SECOND = 50
@@ -49,19 +53,6 @@ class Standing(NamedTuple):
     tried: frozenset[str]
     # It stays unless it would surely fit elsewhere.
     firm: bool
-
-
-class Survey(NamedTuple):
-    open: list[Target]
-    reasons: dict[Target, str]
-    # By the name of each plugin that is against the target.
-    vetoes: dict[Target, dict[str, str]]
-    # Against all targets at once.
-    refusal: Refusal | None = None
-    # Only the spread speaks against these, and it may not by the time that they have answered.
-    skewed: Sequence[Target] = ()
-    # With the name of each one's plugin.
-    preferences: Sequence[tuple[str, Preference]] = ()
 
 
 @dataclass(eq=False)
@@ -88,6 +79,9 @@ class Group:
     gist: str = ""
     retelling: bool = False
     direct_content: bytes = b""
+    # Its survey before and after the refusals. Groups that have no wishes share the first.
+    screened: Kept = field(default_factory=Kept)
+    narrowed: Kept = field(default_factory=Kept)
 
     def follow_policy(self, fleet: Fleet) -> str:
         """Returns the name of its present snapshot."""
@@ -97,37 +91,52 @@ class Group:
 
     def survey(self, fleet: Fleet) -> Survey:
         """The targets worth asking now, and what speaks against each of the others."""
-        serving, filtered = self._filter(fleet)
-        if isinstance(filtered, Refusal):
-            return Survey([], {}, {}, filtered)
-        survey = Survey([], {}, {}, preferences=filtered.preferences)
-        self.prefers = bool(filtered.preferences)
-        for plugin, vetoes in filtered.vetoes:
-            for veto in vetoes:
-                for target in itertools.compress(fleet.targets, (veto.rows & serving).tolist()):
-                    survey.vetoes.setdefault(target, {})[plugin.name] = veto.reason
-        # As in kube-scheduler, only the first plugin against a target is heard.
-        survey.reasons.update((t, next(iter(by.values()))) for t, by in survey.vetoes.items())
-        for target in itertools.compress(fleet.targets, filtered.feasible.tolist()):
-            if problem := target.problem:
-                survey.reasons[target] = problem
-            elif self.template.pod.spec.node_name and target.is_self:
-                survey.reasons[target] = "the pod is bound to a virtual node already"
-            elif refusal := self.refusals.get(target):
-                survey.reasons[target] = refusal.reason
-            else:
-                survey.open.append(target)
-        if not self.spreads:
+        survey = self.screen(fleet)
+        self.prefers = bool(survey.preferences)
+        if not self.refusals:
             return survey
-        skewed = itertools.compress(fleet.targets, filtered.hopeful(serving) & ~filtered.feasible)
-        return survey._replace(skewed=[t for t in skewed if not (t.problem or t in self.refusals)])
+        if self.narrowed.basis is not survey or not self.narrowed.survey:
+            self.narrowed.basis, self.narrowed.survey = survey, survey.less(self.refusals)
+        return self.narrowed.survey
 
-    def allowed(self, fleet: Fleet) -> set[Target]:
-        """The targets that pass the filters now."""
-        _, filtered = self._filter(fleet)
-        if isinstance(filtered, Refusal):
-            return set()
-        return set(itertools.compress(fleet.targets, filtered.feasible))
+    def screen(self, fleet: Fleet) -> Survey:
+        """Without regard to refusals. The filters run again only if what they read has changed."""
+        if self.template.refusal:
+            return Survey([], {}, {}, self.template.refusal)
+        basis: object = fleet.version
+        if self.wishes.policy or self.wishes.constraints:
+            policy = fleet.policy(self.namespace, self.wishes.policy)
+            basis = (basis, fleet.census.version, fleet.offered.version, policy, self.spreads)
+        if self.screened.survey and self.screened.basis == basis:
+            return self.screened.survey
+        bound = bool(self.template.pod.spec.node_name)
+        survey = survey_of(fleet, *self._filter(fleet), bound=bound, spreads=self.spreads)
+        if self.filters_are_known and not survey.refusal:
+            self.screened.basis, self.screened.survey = basis, survey
+        return survey
+
+    @cached_property
+    def filters_are_known(self) -> bool:
+        """Another package's filter may read anything."""
+        plugins = self.profile.plugins.plugins["filter"]
+        return all(type(plugin) in REGISTRY.defaults for plugin in self._heard(plugins))
+
+    @cached_property
+    def goes_in_waves(self) -> bool:
+        """Not if a plugin scores targets, since its favourite must be among those asked."""
+        plugins = self.profile.plugins
+        scorers = self._heard(plugins.plugins["score"])
+        return plugins.percentage is None and not any(map(_scores_targets, scorers))
+
+    @cached_property
+    def shape(self) -> bytes:
+        """Equal for pods that most likely get the same scores."""
+        spec = self.template.pod.spec
+        requests = [container.resources.requests for container in spec.containers]
+        return msgspec.json.encode((requests, spec.node_selector))
+
+    def _heard(self, plugins: Iterable[Any]) -> Iterable[Any]:
+        return (plugin for plugin in plugins if self.template.states.get(plugin.name) is not SKIP)
 
     def _filter(self, fleet: Fleet) -> tuple[Mask, Filtered | Refusal]:
         serving = fleet.serving(self.namespace)
@@ -179,6 +188,7 @@ class Groups:
         self._ids = itertools.count(1)
         self._by_key: dict[Hashable, Group] = {}
         self._polls: dict[tuple[Group, Target], Timer] = {}
+        self._plain = WeakValueDictionary[Hashable, Kept]()
 
     def join(self, pod: SourcePod, standing: Standing | None, brings: Json) -> Group:
         meta, scheduler = pod.metadata, pod.view.spec.scheduler_name
@@ -210,6 +220,9 @@ class Groups:
             group = Group(
                 next(self._ids), key, meta.namespace, content, profile, template, wishes, standing
             )
+            if not (asks or standing) and group.filters_are_known:
+                alike = (meta.namespace, scheduler, bound)
+                group.screened = self._plain.setdefault(alike, group.screened)
             if wishes.constraints:
                 _heed_constraints(group, pod.view)
             for plugin in WISH_PLUGINS if asks else ():
@@ -230,7 +243,7 @@ class Groups:
     def remember(self, group: Group, target: Target, refusal: Refusal) -> None:
         if refusal.retry is Retry.POD_LATER:
             return
-        group.refusals[target] = refusal
+        group.refusals[target], group.narrowed.survey = refusal, None
         if refusal.retry is Retry.TEMPLATE_LATER and (group, target) not in self._polls:
             strikes = group.strikes[target] = group.strikes.get(target, 0) + 1
             delay = max(
@@ -248,9 +261,16 @@ class Groups:
             self.clear(group, target)
 
     def clear(self, group: Group, target: Target) -> None:
-        group.refusals.pop(target, None)
+        if group.refusals.pop(target, None):
+            group.narrowed.survey = None
         if poll := self._polls.pop((group, target), None):
             poll.cancel()
+
+
+def _scores_targets(plugin: object) -> bool:
+    if isinstance(plugin, TargetRule):
+        return type(plugin).score_target is not TargetRule.score_target
+    return not isinstance(plugin, Proxy)
 
 
 def _heed_constraints(group: Group, pod: Pod) -> None:

@@ -12,7 +12,8 @@ from berth.framework.verdicts import Prospect, Refusal
 from berth.link.v1 import link_pb2 as wire
 from berth.settings.waits import Wait
 from proxy.core.fleet import Fleet, Link, Target
-from proxy.core.offering.groups import Group, Survey
+from proxy.core.offering.groups import Group
+from proxy.core.offering.surveys import Survey
 
 NO_ANSWER = "no answer within the filter wait"
 _LAST_RESORT_GRACES = 10
@@ -60,7 +61,17 @@ class Round:
     shifting: bool = False
     # It asks nobody for now, since a better target than any that is open may yet have room.
     deferring: bool = False
+    # How many waves have left targets out, and when the last of all went.
+    waves: int = 0
+    waved_at: float = -math.inf
+    # Asked out of turn, so they lose ties.
+    favourites: tuple[Target, ...] = ()
+    # When the next goes, if no target has room by then. Infinite if nobody is left out.
+    widen_at: float = math.inf
+    # It has waited out the grace for a wave, and takes the first room.
+    hurried: bool = False
     timer: Timer | None = None
+    due: float = math.inf
     # These three are only for the record of the decision.
     survey: Survey | None = None
     refused: dict[Target, str] = field(default_factory=dict)
@@ -103,7 +114,7 @@ class Round:
     @property
     def has_room(self) -> bool:
         """Whether some target would take the pod with no preemption and no waiting."""
-        return bool(self.with_room())
+        return bool(self.bids and self.with_room())
 
     def overdue(self, now: float) -> list[Target]:
         return [target for target, asked in self.asked.items() if asked.deadline <= now]
@@ -114,9 +125,12 @@ class Round:
             return math.inf
         times = [bid.at for bid in self.bids.values() if bid.prospect < Prospect.PREEMPTS]
         if times:
-            return min(times) + self.grace if self.asked else -math.inf
+            return min(times) + self.grace if self.asked and not self.hurried else -math.inf
+        if self.widen_at < math.inf:
+            return math.inf
         # Even if all have answered: a target may be full only of reservations that will lose.
-        return min(bid.at for bid in self.bids.values()) + self.grace * _LAST_RESORT_GRACES
+        since = max(self.waved_at, min(bid.at for bid in self.bids.values()))
+        return since + self.grace * _LAST_RESORT_GRACES
 
     def _awaits_better(self) -> bool:
         offered = min(self.best_rank(self.with_room()), max(self.ranks.values()))
@@ -151,7 +165,10 @@ class Round:
         totals = ranking.totals.tolist()
         self.points = {target: ranking.points(target.row) for target in scores}
         # In a burst, like clusters hold the same reservations and tie. They take turns.
-        return max(scores, key=lambda t: (round(totals[t.row], 6), -t.last_chosen))
+        return max(
+            scores,
+            key=lambda t: (round(totals[t.row], 6), t not in self.favourites, -t.last_chosen),
+        )
 
 
 @dataclass(slots=True)
