@@ -13,6 +13,8 @@ from berthctl.habits import Commands
 from berthctl.inspection.commands import doctor, explain, status
 from berthctl.link.commands import link, unlink
 from berthctl.scenario.commands import simulate
+from berthctl.scenario.live.commands import app as live_scenarios
+from berthctl.scenario.snapshot.commands import snapshot
 
 app = typer.Typer(
     cls=Commands,
@@ -26,12 +28,14 @@ sandbox = typer.Typer(
     no_args_is_help=True, help="Real clusters on this machine, with Berth in them."
 )
 app.add_typer(sandbox, name="sandbox")
+app.add_typer(live_scenarios, name="scenario")
 app.command()(link)
 app.command()(unlink)
 app.command()(status)
 app.command()(explain)
 app.command()(doctor)
 app.command()(simulate)
+app.command()(snapshot)
 
 Dir = Annotated[Path, typer.Option("--dir", help="The sandbox's folder.", show_default=False)]
 

@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 import aiohttp
 import msgspec
 from kubernetes.aio.client.configuration import Configuration
-from kubernetes.aio.config import kube_config
+from kubernetes.aio.config import ConfigException, kube_config, load_incluster_config
 from yarl import URL
 
 from berth.errors import UserError
@@ -63,6 +63,14 @@ class Cluster(Client):
             return None
         return found
 
+    async def items_if_served(self, path: str, **selectors: str) -> list[Json]:
+        try:
+            return [item async for item in self.items(path, **selectors)]
+        except ApiError as error:
+            if error.reply.code != 404:
+                raise
+            return []
+
     async def items(self, path: str, **selectors: str) -> AsyncIterator[Json]:
         """A collection, read a page at a time."""
         query = selectors | {"limit": str(PAGE_SIZE)}
@@ -103,6 +111,18 @@ async def open_cluster(kubeconfig: Path | None, context: str | None) -> AsyncIte
         # Any signed-in user may read this, so what fails here is the address or the credentials.
         await cluster.call(Request("GET", "/api"))
         yield cluster
+
+
+@asynccontextmanager
+async def open_own_cluster() -> AsyncIterator[Cluster]:
+    """As the service account of the pod that this runs in."""
+    settings = Configuration()
+    try:
+        load_incluster_config(settings)
+    except ConfigException as error:
+        raise UserError(f"--in-cluster: {error}") from None
+    async with open_session("berthctl", settings) as session:
+        yield Cluster(settings, session, "in-cluster", "default")
 
 
 async def _sign_in(loader: kube_config.KubeConfigLoader, settings: Configuration) -> None:

@@ -38,6 +38,14 @@ Kubeconfig = Annotated[Path | None, typer.Option(help="Default: $KUBECONFIG, or 
 Context = Annotated[
     str | None, typer.Option(help="Default: the current one.", autocompletion=complete_context)
 ]
+Clusters = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--cluster",
+        metavar="NAME=CONTEXT",
+        help="A target's context, if it is not named as the target is. May be repeated.",
+    ),
+]
 Namespace = Annotated[str | None, typer.Option("--namespace", "-n", help="Default: the context's.")]
 Output = Annotated[
     str | None,

@@ -44,7 +44,8 @@ class Scenarios:
 
     def _changed(self, scenario: ScenarioView) -> None:
         meta, status = scenario.metadata, scenario.status
-        if meta.deletion_timestamp or status.phase not in ("Running", "Paused"):
+        ours = all(map(self._settings.share.covers, status.schedulers.namespaces))
+        if not ours or meta.deletion_timestamp or status.phase not in ("Running", "Paused"):
             return self._removed(meta.uid, None)
         self._pods.follow(meta.uid, status.paused)
         turn, task = self._turns.get(meta.uid, (0, None))
@@ -120,6 +121,7 @@ class Scenarios:
         kind = {"apiVersion": names.API_VERSION, "kind": SCENARIO.name}
         metadata = {
             "generateName": "berth-scenario-",
+            "labels": {names.SCENARIO: owner.uid},
             "ownerReferences": [kind | {"name": owner.name, "uid": owner.uid}],
         }
         path, parts = resource_path("configmaps", self._settings.namespace), []
@@ -132,12 +134,12 @@ class Scenarios:
     def _notes(self, run: Run) -> tuple[str, ...]:
         notes = [
             f"The candidate of {target.key} takes no part in scenarios, so its nodes' verdicts are "
-            "missing, and a step may end before it has seen a change."
+            "missing, and a step may end before it has seen a change"
             for target in self._core.fleet.targets
             if target.link and not target.link.welcome.scenarios
         ]
         if run.size > MAX_HEARD_BYTES:
-            notes.append(f"A step's attempts past the first {MAX_HEARD_BYTES >> 20} MiB are lost.")
+            notes.append(f"A step's attempts past the first {MAX_HEARD_BYTES >> 20} MiB are lost")
         return tuple(notes)
 
 

@@ -222,6 +222,7 @@ class ScenarioStepStatus(Model):
 
 class SchedulerTurns(Model):
     turn: int = 0
+    namespaces: tuple[str, ...] = ()
     answer: str = ""
 
 

@@ -44,6 +44,8 @@ class Answer(Fields, frozen=True):
 
 class Turns(Fields, frozen=True):
     turn: int = 0
+    # Those of its pods. The proxy that serves them all takes part.
+    namespaces: tuple[str, ...] = ()
     # An Answer as JSON text, so that a merge patch replaces it whole.
     answer: str = ""
 
@@ -57,7 +59,7 @@ class Made(Fields, frozen=True):
 
     cluster_uid: str
     context: str
-    # API paths, over all namespaces.
+    # As API paths.
     collections: tuple[str, ...]
 
 

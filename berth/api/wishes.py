@@ -21,7 +21,7 @@ MAX_LENGTH = 16384
 MAX_GANG_SIZE = 2048
 _GANG_NAME = re.compile(r"[a-z0-9][-a-z0-9_.]{0,252}")
 YES, NO = ("", "true", "yes", "on", "1"), ("false", "no", "off", "0")
-_READ = (
+READ_ANNOTATIONS = (
     names.TARGETS,
     names.TARGET_SELECTOR,
     names.PREFER,
@@ -101,7 +101,7 @@ def wishes_in_labels(pod: Meta) -> dict[str, str]:
     """The annotations that its labels stand for, so that it is never placed against one."""
     found = {}
     for label, text in pod.labels.items():
-        if label.startswith(_OURS) and (key := label.lower()) in _READ:
+        if label.startswith(_OURS) and (key := label.lower()) in READ_ANNOTATIONS:
             given = [as_word(said) for k, said in pod.annotations.items() if k.lower() == key]
             if not given:
                 found[key] = text
@@ -113,7 +113,7 @@ def wishes_in_labels(pod: Meta) -> dict[str, str]:
 def label_remarks(labels: Mapping[str, str]) -> list[str]:
     return [
         f"{key} is a label, and belongs in annotations. It counts unless one has that key"
-        if key.lower() in (*_READ, names.ELECT)
+        if key.lower() in (*READ_ANNOTATIONS, names.ELECT)
         else f"the label {key} has no effect"
         for key in labels
         if key.startswith(_OURS)
@@ -244,8 +244,8 @@ def _by_key(annotations: tuple[tuple[str, str], ...]) -> dict[str, str]:
         if key.endswith(_CONTRADICTED):
             cause = f"the label of that key says {text!r}; remove one"
             raise _BadAnnotationError(f"{key.removesuffix(_CONTRADICTED)}: {cause}")
-        if key not in _READ:
-            close = get_close_matches(key, _READ, n=1, cutoff=0.85)
+        if key not in READ_ANNOTATIONS:
+            close = get_close_matches(key, READ_ANNOTATIONS, n=1, cutoff=0.85)
             raise _BadAnnotationError(f"{key}: unknown" + "".join(f"; is it {c}?" for c in close))
         if len(text) > MAX_LENGTH:
             raise _BadAnnotationError(f"{key}: longer than the limit of {MAX_LENGTH} characters")

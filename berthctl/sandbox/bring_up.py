@@ -188,7 +188,10 @@ class _BringUp:
         )
         await create_all(client, [kubelet_client_binding(), *self.plan.nodes[cluster.name]])
         if self.plan.berth:
-            await install.install_chart(self.folder, cluster)
+            # Scenarios need the controllers.
+            await install.install_chart(self.folder, cluster, scenarios=self.plan.controllers)
+            if cluster.name == SOURCE:
+                await install.add_scenario_kind(client)
         # After the CRDs, which the garbage collector would otherwise take a while to notice.
         if self.plan.controllers:
             cluster.start_controller_manager()

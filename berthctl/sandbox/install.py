@@ -4,12 +4,15 @@ import asyncio
 from pathlib import Path
 
 from berth.api import names
+from berth.api.crds import definition
+from berth.api.scenario import SCENARIO
 from berth.errors import UserError
 from berth.kube.calls import patch, resource_path
 from berth.kube.client import Client
 from berthctl.cluster import open_cluster
 from berthctl.link.linking import establish
 from berthctl.link.wishes import Wish
+from berthctl.objects import create_all
 from berthctl.sandbox.control_plane import LOOPBACK, PYTHON, SOURCE, Cluster, free_port
 from berthctl.sandbox.daemons import STANDBY, Daemon
 from berthctl.sandbox.processes import Folder
@@ -19,9 +22,10 @@ CHARTS = Path(__file__).parent.parent / "charts"
 _HELM_SECONDS = 120
 
 
-async def install_chart(folder: Folder, cluster: Cluster) -> None:
+async def install_chart(folder: Folder, cluster: Cluster, scenarios: bool) -> None:
     # The sandbox's processes are the replicas. Pods for them would only take room.
     values = {"clusterName": cluster.name, "replicas": "0", "logFormat": "text"}
+    values["scenarios.enabled"] = str(scenarios).lower()
     if cluster.name == SOURCE:
         chart = "berth-proxy"
         values["logsAndExec.approveCertificates"] = "true"
@@ -47,6 +51,10 @@ async def install_chart(folder: Folder, cluster: Cluster) -> None:
             await helm.wait()
     if helm.returncode:
         raise UserError(f"helm install {chart} in {cluster.name}: {errors.decode().strip()}")
+
+
+async def add_scenario_kind(client: Client) -> None:
+    await create_all(client, [definition(SCENARIO)])
 
 
 async def start_proxy(folder: Folder, client: Client, standby: bool) -> None:

@@ -60,7 +60,7 @@ def _conformed(value: Any, kind: str, field: str) -> Any:
             key: _conformed("" if item is None else item, inner, f"{field}[{key[:80]}]")
             for key, item in value.items()
         }
-    known, required = _fields_of(kind)
+    known, required = fields_of(kind)
     if unknown := next((key for key in value if key not in known), None):
         close = "".join(f"; is it {name}?" for name in get_close_matches(unknown[:80], known, n=1))
         raise FieldError(f"{field}.{unknown[:80]}", f"unknown field{close}")
@@ -78,12 +78,12 @@ def _is_quantity(field: str) -> bool:
 
 
 @cache
-def _fields_of(kind: str) -> tuple[dict[str, str], list[str]]:
+def fields_of(kind: str) -> tuple[dict[str, str], list[str]]:
     """The type of each field, and those that are required."""
     # It takes half a second, which a trace does not need.
     from kubernetes.client import models
 
-    model = getattr(models, kind)
+    model = getattr(models, "ResourceV1ResourceClaim" if kind == "V1ResourceClaim" else kind)
     names = model.attribute_map
     required = [names.get(own) for own, field in model.model_fields.items() if field.is_required()]
     return (

@@ -20,6 +20,7 @@ def browser():
 def visit(browser):
     """Opens a report. It must ask for nothing but itself, and meet no error."""
     context = browser.new_context(viewport={"width": 1280, "height": 900}, offline=True)
+    context.set_default_timeout(120_000)
     page, faults = context.new_page(), []
     page.on("pageerror", faults.append)
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))

@@ -2,17 +2,35 @@
 
 import hashlib
 from base64 import b64encode
+from codecs import BOM_UTF8
 from collections.abc import Mapping
 from html import escape
 from importlib.resources import files
 from pathlib import Path
 from string import Template
 
+import msgspec
 from plotly.offline import get_plotlyjs
 
 from berth.api.scenario_results import Status
 from berth.errors import UserError
+from berth.kube.objects import Meta
 from berthctl.scenario.report.data import blocks_of
+
+
+class _Finished(msgspec.Struct):
+    metadata: Meta
+    status: Status
+
+
+def read_results(file: Path) -> dict[str, Status]:
+    try:
+        found = msgspec.json.decode(file.read_bytes().removeprefix(BOM_UTF8), type=_Finished)
+    except OSError as error:
+        raise UserError(f"{file}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{file}: not the JSON of a Scenario with results: {error}") from None
+    return {found.metadata.name or file.stem: found.status}
 
 
 def write_report(file: Path, runs: Mapping[str, Status]) -> None:

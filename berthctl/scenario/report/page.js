@@ -43,7 +43,9 @@ function table(heads, items, cells) {
   const more = make("button", { className: "more", onclick: () => grow(10 * PAGE_OF_ROWS) });
   function grow(rows) {
     for (const item of items.slice(body.rows.length, body.rows.length + rows)) {
-      body.append(make("tr", {}, cells(item).map((cell) => make("td", {}, cell))));
+      const row = cells(item).map((cell) => make("td", {}, cell));
+      row.at(-1).colSpan = 1 + heads.length - row.length;
+      body.append(make("tr", {}, row));
     }
     more.hidden = body.rows.length === items.length;
     more.textContent = `Show more of ${number(items.length)}`;
@@ -78,7 +80,7 @@ function plot(id, traces, layout, otherwise) {
   Plotly.purge(box);
   box.replaceChildren();
   if (!traces.length) return box.append(make("p", { className: "empty" }, otherwise));
-  const axis = { gridcolor: themed("--line"), linecolor: themed("--line"), zeroline: false, automargin: true };
+  const axis = { gridcolor: themed("--line"), linecolor: themed("--line"), zeroline: false, automargin: true, ticklabelstandoff: 6 };
   return Plotly.newPlot(box, traces, {
     height: 250,
     margin: { l: 10, r: 10, t: 10, b: 10 },
@@ -152,7 +154,7 @@ function showWaits(runs) {
   return plot("waits", curves, {
     legend: { orientation: "h", y: 1.15 },
     xaxis: { ticksuffix: " s", rangemode: "tozero", exponentformat: "none" },
-    yaxis: { range: [0, 104], ticksuffix: "%", title: { text: "of placed pods", font: { size: 12 } } },
+    yaxis: { range: [0, 104], ticksuffix: "%" },
   }, "No pod was placed.");
 }
 
@@ -232,6 +234,7 @@ function judgement(noun, results, chosen) {
   if (!rows.length) return faint(`No ${noun.toLowerCase()} was recorded.`);
   const plugins = [...new Set(Object.values(scores ?? {}).flatMap(Object.keys))];
   const heads = [noun, "Filter", ...(plugins.length ? ["Total", ...plugins.map((name) => name.replace(/(?<=[a-z])(?=[A-Z])/g, "\u200b"))] : [])];
+  if (results.answers) heads.splice(2, 0, "Answer");
   const view = table(heads, rows, ({ name, total }) => {
     const verdicts = Object.entries(own(filter, name) ?? {});
     const vetoes = verdicts.filter(([, text]) => text !== "passed").map(([plugin, text]) => make("p", {}, make("b", {}, plugin), `: ${text}`));
@@ -241,7 +244,9 @@ function judgement(noun, results, chosen) {
       const s = own(own(scores, name), plugin);
       return s ? [score(s.finalScore), make("small", {}, `${score(s.rawScore)} → ${score(s.normalizedScore)}`)] : "";
     });
-    return [name, verdict, ...(plugins.length ? [own(scores, name) ? make("b", {}, score(total)) : "", ...points] : [])];
+    if (vetoes.length) return [name, verdict];
+    const answer = results.answers ? [own(results.answers, name) ?? "not asked"] : [];
+    return [name, verdict, ...answer, ...(plugins.length ? [own(scores, name) ? make("b", {}, score(total)) : "", ...points] : [])];
   });
   return make("div", {}, view, plugins.length && faint("Each score is final, above raw → normalised."));
 }

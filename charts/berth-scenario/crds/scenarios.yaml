@@ -261,6 +261,10 @@ spec:
                 properties:
                   turn:
                     type: integer
+                  namespaces:
+                    items:
+                      type: string
+                    type: array
                   answer:
                     type: string
                 type: object

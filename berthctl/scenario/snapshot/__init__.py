@@ -1,0 +1,1 @@
+"""Turns live clusters into a scenario's first step."""

@@ -1,0 +1,176 @@
+"""Reads a source and its targets, and writes the operations that would make them again."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from io import BytesIO
+
+import msgspec
+from ruamel.yaml import YAML
+
+from berth.api import names
+from berth.api.scenario import MAX_OPERATIONS, SOURCE_CLUSTER
+from berth.errors import UserError
+from berth.kube.calls import resource_path
+from berth.kube.client import ApiError
+from berth.kube.objects import Json
+from berthctl.cluster import Cluster
+from berthctl.inspection.reading import is_berths
+from berthctl.scenario.contexts import Contexts, targets_of
+from berthctl.scenario.reading import MAX_JSON_BYTES, MAX_YAML_BYTES, MAX_YAML_VALUES
+from berthctl.scenario.snapshot.fields import SHAPES, scrubbed
+from berthctl.simulation.kinds import KINDS, SOURCES, TARGETS
+from proxy.core import tolerations
+from proxy.core.pods import SourcePod
+
+# With more values than this, YAML takes long to write and to read.
+_QUICK_YAML = 30_000
+_SOURCES_OWN = (*TARGETS, "PlacementPolicy")
+# What a target's admission may have added to.
+_SIZE = ("containers", "initContainers", "overhead", "resources")
+
+
+@dataclass
+class _Reading:
+    """The source comes first, so that its pods are known when their delegates turn up."""
+
+    source_uid: str
+    warn: Callable[[str], None]
+    objects: dict[str, list[Json]] = field(default_factory=dict)
+    # Berth's, by UID.
+    pods: dict[str, Json] = field(default_factory=dict)
+    # The UIDs of the delegates that such a pod stands for.
+    delegates: set[str] = field(default_factory=set)
+
+    async def read(self, name: str, cluster: Cluster) -> None:
+        kept = self.objects[name] = []
+        nodes: set[str] = set()
+        # Pods before claims, which may belong to them.
+        for kind in sorted(SHAPES, key=lambda kind: kind == "ResourceClaim"):
+            if kind in _SOURCES_OWN and name != SOURCE_CLUSTER:
+                continue
+            about = KINDS[kind]
+            try:
+                async for found in cluster.items(
+                    resource_path(about.plural, group_version=about.api_version)
+                ):
+                    manifest = scrubbed(about.api_version, kind, found)
+                    if kind == "Pod":
+                        wanted = self._pod(name, found, manifest, nodes)
+                    else:
+                        wanted = self._other(name, found, manifest)
+                    if wanted:
+                        kept.append(manifest)
+                        nodes.update([found["metadata"]["name"]] if kind == "Node" else ())
+            except ApiError as error:
+                if error.reply.code == 403 and kind not in ("Node", "Pod"):
+                    self.warn(f"{name}: you may not list {about.plural}, so they are left out")
+                elif error.reply.code != 404:
+                    raise
+
+    def _other(self, name: str, found: Json, manifest: Json) -> bool:
+        meta, labels = manifest["metadata"], manifest["metadata"].get("labels", {})
+        match manifest["kind"]:
+            case "Node":
+                return names.VIRTUAL_NODE not in labels
+            case "PriorityClass":
+                return not meta["name"].startswith("system-")
+            case "Service":
+                return name != SOURCE_CLUSTER and bool(manifest["spec"].get("selector"))
+            case "ResourceClaim":
+                owners = found["metadata"].get("ownerReferences", ())
+                return not any(owner["uid"] in self.delegates for owner in owners)
+            case kind if kind in SOURCES:
+                meta["name"] = SOURCE_CLUSTER
+                return bool(labels.get(names.LINKED_FROM) == self.source_uid)
+        return True
+
+    def _pod(self, name: str, found: Json, manifest: Json, nodes: set[str]) -> bool:
+        meta, spec = found["metadata"], manifest["spec"]
+        if found.get("status", {}).get("phase") in ("Succeeded", "Failed"):
+            return False
+        raw = msgspec.json.encode(found) if name == SOURCE_CLUSTER else b""
+        pod = replace(SourcePod.parse(raw), raw=raw) if raw else None
+        at_home = spec.get("nodeName") in nodes
+        if pod and is_berths(pod) and (pod.placed_in or not at_home):
+            if at_home:
+                _mark_placed(manifest, pod.placed_in, spec["nodeName"])
+            spec.pop("nodeName", None)
+            spec["tolerations"] = tolerations.original(pod)
+            if not pod.deleting:
+                self.pods[meta["uid"]] = manifest
+            return not pod.deleting
+        if not at_home:
+            return False
+        original = self.pods.get(meta.get("labels", {}).get(names.SOURCE_UID, ""))
+        if not original:
+            # To the simulated candidate, another source's delegate is a pod like any other.
+            for part in ("labels", "annotations"):
+                marks = manifest["metadata"].get(part, {})
+                for key in [key for key in marks if key.startswith(f"{names.GROUP}/")]:
+                    del marks[key]
+            manifest["status"] = {"phase": "Running"}
+            return True
+        _mark_placed(original, name, spec["nodeName"])
+        original["spec"] |= {key: spec[key] for key in _SIZE if key in spec}
+        self.delegates.add(meta["uid"])
+        return False
+
+
+def _mark_placed(pod: Json, target: str, node: str) -> None:
+    pod["metadata"].setdefault("annotations", {})[names.PLACED_ON] = f"{target}/{node}"
+
+
+async def take_snapshot(source: Cluster, contexts: Contexts, warn: Callable[[str], None]) -> Json:
+    targets = await targets_of(source)
+    others = sorted({t["metadata"]["name"] for t in targets if not t["spec"].get("self")})
+    reading = _Reading(await source.cluster_uid(), warn)
+    async with contexts.open(source, others) as clusters:
+        for name, cluster in clusters.items():
+            await reading.read(name, cluster)
+    operations = list(_operations(reading.objects))
+    if len(operations) > MAX_OPERATIONS:
+        warn(f"it has {len(operations):,} objects, and a scenario may have {MAX_OPERATIONS:,}")
+    return {
+        "apiVersion": names.API_VERSION,
+        "kind": "Scenario",
+        "metadata": {"name": "snapshot"},
+        "spec": {"operations": operations},
+    }
+
+
+def _operations(objects: Mapping[str, list[Json]]) -> Iterator[Json]:
+    """The targets first, as the source's pods start out on their nodes."""
+    for name, manifests in reversed(list(objects.items())):
+        where = {} if name == SOURCE_CLUSTER else {"cluster": name}
+        for manifest in manifests:
+            yield {"step": 1} | where | {"createOperation": {"object": manifest}}
+
+
+def as_text(snapshot: Json, form: str | None, warn: Callable[[str], None]) -> bytes:
+    """By default as YAML, unless it is large."""
+    if form != "json":
+        compact = msgspec.json.encode(snapshot)
+        # No fewer than it has keys and values.
+        values = sum(map(compact.count, (b",", b":", b"[", b"{")))
+        text = _yaml(compact) if values < (MAX_YAML_VALUES if form else _QUICK_YAML) else b""
+        if 0 < len(text) <= MAX_YAML_BYTES:
+            return text
+        if form == "yaml":
+            raise UserError("it is too large to be read again as YAML; use -o json")
+        warn("it is too large for YAML, so it is JSON")
+    # An operation a line, for editors and diff.
+    lines = b",\n".join(map(msgspec.json.encode, snapshot["spec"]["operations"]))
+    frame = msgspec.json.encode(snapshot | {"spec": {"operations": []}})
+    text = frame.replace(b"[]", b"[\n" + lines + b"\n]") + b"\n"
+    if len(text) > MAX_JSON_BYTES:
+        warn(f"it has {len(text) >> 20} MiB, and a scenario may have {MAX_JSON_BYTES >> 20}")
+    return text
+
+
+def _yaml(document: bytes) -> bytes:
+    """By the library that will read it. To another, a hash such as 5e76 needs no quotes."""
+    yaml, text = YAML(typ="safe", pure=True), BytesIO()
+    yaml.default_flow_style, yaml.width = False, 100
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.dump(msgspec.json.decode(document), text)
+    return text.getvalue()

@@ -1,0 +1,51 @@
+import json
+
+from berth.api import names
+from tests.support.builders import container, pod_json, resource
+from tests.support.commands import one_line, run, run_in
+
+SECRET = "s3cr3t"
+WHAT_IF = """\
+  - step: 2
+    cluster: target-1
+    createOperation:
+      object: {apiVersion: v1, kind: Node, metadata: {name: vast}, status: {capacity: {cpu: 64}}}
+"""
+
+
+def test_a_snapshot_has_no_secrets_and_simulates_as_it_is(sandbox, tmp_path):
+    source, (first, second) = sandbox.source, sandbox.targets
+    source.create(resource("v1", "Secret", "keys", stringData={"key": SECRET}))
+    env = [{"name": "A", "value": SECRET}]
+    env += [{"name": "B", "valueFrom": {"secretKeyRef": {"name": "keys", "key": "key"}}}]
+    probe = {"httpGet": {"port": 1, "httpHeaders": [{"name": "Token", "value": SECRET}]}}
+    main = container(
+        requests={"cpu": "3"}, env=env, args=[SECRET], command=[SECRET], livenessProbe=probe
+    )
+    marks = {names.TARGETS: "target-2", "note": SECRET}
+    # As a number, this label would be 5e76.
+    placed = pod_json("placed", annotations=marks, labels={"hash": "5e76"}, containers=[main])
+    source.kubectl("apply", "-f", "-", stdin=placed)
+    first.create(pod_json("load", 5, nodeName="node-2", schedulerName=names.DEFAULT_SCHEDULER))
+    source.create(pod_json("huge", 50))
+    place = sandbox.in_phase("placed", "Running")["metadata"]["annotations"][names.PLACED_ON]
+    sandbox.reason("huge", "Insufficient cpu")
+
+    text = run_in(sandbox, "snapshot", "--cluster", "target-2=target-2").stdout
+    assert not [word for word in (SECRET, "keys", "credentials", "127.0.0.1") if word in text]
+    (file := tmp_path / "snapshot.yaml").write_text(text + WHAT_IF)
+    result = json.loads(run("simulate", file, "-o", "json").stdout)["status"]["scenarioResult"]
+    pods = {pod["name"]: pod for pod in result["pods"]}
+    assert f"{pods['placed']['target']}/{pods['placed']['node']}" == place
+    assert (pods["huge"]["node"], pods["huge"]["boundAt"]["major"]) == ("vast", 2)
+    usage = result["steps"][0]["clusters"]
+    assert [usage[t.name]["requested"]["cpu"] for t in (first, second)] == [5000, 3000]
+
+
+def test_a_context_counts_only_if_it_leads_to_its_target(sandbox, tmp_path):
+    config = json.loads(sandbox.folder.kubeconfig.read_text())
+    contexts = {each["name"]: each for each in config["contexts"]}
+    contexts["target-1"]["context"] = contexts["target-2"]["context"]
+    (file := tmp_path / "kubeconfig").write_text(json.dumps(config))
+    refusal = one_line(run("snapshot", "--kubeconfig", file, "--context", "source"))
+    assert "the context target-1 leads elsewhere; name its context with --cluster" in refusal
