@@ -113,6 +113,9 @@ class PostFilter(Protocol):
     ) -> Refusal | Handover | None:
         """Runs when there is no place. It may replace the refusal."""
 
+    def may_help(self, pod: Pod) -> bool:
+        """Optional. While it is False, a pod that no node has room for is not judged again."""
+
 
 class PreScore(Protocol):
     def pre_score(self, cycle: Cycle, state: Any, feasible: Mask) -> Skip | None: ...

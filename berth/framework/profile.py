@@ -175,6 +175,12 @@ class Profile:
                 refusal = verdict
         return refusal
 
+    def post_filter_may_help(self, pod: Pod) -> bool:
+        return any(
+            not hasattr(plugin, "may_help") or self._call(plugin, "may_help", bool, pod)
+            for plugin in self.plugins["post_filter"]
+        )
+
     def rank(self, cycle: Cycle, feasible: Mask) -> Ranking | Refusal:
         states = cycle.template.states
         totals = np.zeros(len(feasible))

@@ -38,6 +38,8 @@ class Veto(NamedTuple):
     rows: Mask
     # Preempting pods on a node might lift it. In the proxy: other pods' placement might.
     preemptible: bool = False
+    # The rows are those that have less of this resource free than the pod requests.
+    lacks: str = ""
 
 
 class Preference(NamedTuple):

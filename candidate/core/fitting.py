@@ -46,6 +46,8 @@ class Outlook(NamedTuple):
 class NoPlace(NamedTuple):
     refusal: Refusal
     wakes_on: frozenset[Change] = frozenset()
+    # A resource of which no node has enough free.
+    lacks: str = ""
 
 
 class Fitter:
@@ -101,7 +103,7 @@ class Fitter:
                 elif terms.scale_up:
                     verdict = Handover("no node fits, and the cluster scales up", Prospect.WAITS)
                 else:
-                    return NoPlace(verdict, filtered.wakes_on(present))
+                    return NoPlace(verdict, filtered.wakes_on(present), _lacking(filtered, present))
             outlook = Outlook(None, verdict)
         if outlook.handover and (terms.gang or terms.direct):
             lack = "reserves nothing" if terms.gang else "a `self` target cannot do"
@@ -230,6 +232,11 @@ class Fitter:
 
 def _worse(first: Handover | None, second: Handover | None) -> Handover | None:
     return second if not first or (second and second.prospect > first.prospect) else first
+
+
+def _lacking(filtered: Filtered, present: Mask) -> str:
+    vetoes = (veto for _, vetoes in filtered.vetoes for veto in vetoes)
+    return next((veto.lacks for veto in vetoes if veto.lacks and veto.rows[present].all()), "")
 
 
 def _no_node(filtered: Filtered, present: Mask) -> Refusal:

@@ -179,7 +179,9 @@ class Reservations:
         reserved = self._fitter.reserve(entry.identity, verdict, entry.terms, entry.avoid)
         if isinstance(reserved, NoPlace):
             return self._refuse(
-                entry, reserved.refusal, Waiter(verdict, entry.terms, reserved.wakes_on)
+                entry,
+                reserved.refusal,
+                Waiter(verdict, entry.terms, reserved.wakes_on, reserved.lacks),
             )
         entry.reserved = reserved
         self.hold(entry)

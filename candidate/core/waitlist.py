@@ -1,6 +1,7 @@
 """The templates that were refused for lack of room, and telling their sources when there is."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 from berth.clock import Clock, Debounced
@@ -16,7 +17,7 @@ from candidate.core.snapshot import Snapshot
 # Per source.
 MAX_TEMPLATES = 50_000
 # Rechecks are spaced in step with their cost, so they take a bounded share of the CPU.
-_PAUSE_PER_TEMPLATE = 0.001
+_PAUSE_PER_TEMPLATE, _PAUSE_PER_JUDGEMENT = 0.0002, 0.001
 _ANY_NUMBER = 2**31
 
 _Key = tuple[Session, int]
@@ -26,6 +27,8 @@ class Waiter(NamedTuple):
     admitted: Admitted
     terms: Terms
     wakes_on: frozenset[Change]
+    # Until some node has enough of this resource, it need not be judged.
+    lacks: str
 
 
 class Waitlist:
@@ -33,7 +36,9 @@ class Waitlist:
 
     def __init__(self, clock: Clock, snapshot: Snapshot, fitter: Fitter) -> None:
         self.on_change: Callable[[], None] = lambda: None
+        self._snapshot = snapshot
         self._fitter = fitter
+        self._judged_in_vain = 0
         self._places = Allowance(MAX_TEMPLATES)
         self._bytes = Allowance(MAX_KEPT_BYTES)
         # None stands for a template that was refused before it was tried on nodes.
@@ -80,24 +85,40 @@ class Waitlist:
         self.on_change()
         if interested := len(self._interested[change]):
             self._changes[change] = None
-            self._recheck.trigger(interested * _PAUSE_PER_TEMPLATE)
+            judging = min(interested, self._judged_in_vain) * _PAUSE_PER_JUDGEMENT
+            self._recheck.trigger(max(judging, interested * _PAUSE_PER_TEMPLATE))
 
     def _announce_room(self) -> None:
         keys = dict.fromkeys(key for change in self._changes for key in self._interested[change])
         self._changes.clear()
+        self._judged_in_vain, most_free = 0, cache(self._most_free)
         for key in keys:
             waiter = self._templates[key]
             assert waiter
+            if waiter.lacks and _is_hopeless(waiter, most_free(waiter.lacks)):
+                continue
             verdict = self._fitter.judge(waiter.admitted, waiter.terms)
             if isinstance(verdict, Outlook):
                 self._announce(key, self._fitter.room(waiter.admitted, verdict))
             elif verdict.refusal.retry is not Retry.ON_ROOM:
                 self._announce(key, 1)
-            elif verdict.wakes_on != waiter.wakes_on:
-                self.add(*key, waiter._replace(wakes_on=verdict.wakes_on))
+            else:
+                self._judged_in_vain += 1
+                if (verdict.wakes_on, verdict.lacks) != (waiter.wakes_on, waiter.lacks):
+                    self.add(*key, waiter._replace(wakes_on=verdict.wakes_on, lacks=verdict.lacks))
+
+    def _most_free(self, resource: str) -> int:
+        return int(self._snapshot.free(resource).max(initial=0))
 
     def _announce(self, key: _Key, pods: int) -> None:
         self.forget(*key)
         session, template_id = key
         room = wire.Room(template_id=template_id, pods=max(1, min(pods, _ANY_NUMBER)))
         session.send(wire.CandidateMessage(room=room))
+
+
+def _is_hopeless(waiter: Waiter, most_free: int) -> bool:
+    admitted = waiter.admitted
+    if admitted.occupant.footprint.requests.get(waiter.lacks, 0) <= most_free:
+        return False
+    return not admitted.profile.post_filter_may_help(admitted.template.pod)

@@ -126,7 +126,9 @@ class NodeResourcesFit(Plugin[NodeLister]):
 
     def filter(self, pod: Pod, state: _Wants) -> list[Veto]:
         free = self.snapshot.free
-        return [Veto(reason, free(name) < wanted, True) for name, wanted, reason in state.fitted]
+        return [
+            Veto(reason, free(name) < wanted, True, name) for name, wanted, reason in state.fitted
+        ]
 
     def score(self, cycle: Cycle, state: _Wants) -> Scores | float:
         total: Any = 0.0

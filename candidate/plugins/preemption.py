@@ -28,11 +28,15 @@ class DefaultPreemption(Plugin[NodeLister]):
         self._held: dict[int, dict[str, RowCounts]] = {}
         self.snapshot.add_indexer(self._index)
 
+    def may_help(self, pod: Pod) -> bool:
+        priority, never = pod.spec.priority, pod.spec.preemption_policy == "Never"
+        return not never and min(self._held, default=priority) < priority
+
     def post_filter(self, pod: Pod, refusal: Refusal, trial: Trial | None) -> Handover | None:
+        if not trial or not self.may_help(pod):
+            return None
         priority = pod.spec.priority
         lower = [held for level, held in self._held.items() if level < priority]
-        if not trial or not lower or pod.spec.preemption_policy == "Never":
-            return None
         size = len(trial.hopeful)
         victims = sum(held["pods"].array(size) for held in lower)
         rows = trial.hopeful & (victims > 0)

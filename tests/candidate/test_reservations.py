@@ -6,6 +6,7 @@ import pytest
 from berth.kube.calls import NO_ANSWER, NOT_SENT, Reply
 from berth.kube.objects import Meta, Object
 from berth.link.v1 import link_pb2 as wire
+from candidate.core.fitting import Fitter
 from candidate.core.grants import Grants
 from candidate.core.ledger import CREATE_DEADLINE
 from candidate.core.reservations import EXPIRED_SECONDS
@@ -54,6 +55,27 @@ def test_expired_offer_is_not_kept_for_ever(bench, late_by, answers):
     bench.clock.advance(30 + late_by)
     bench.commit()
     assert (states(bench), bench.api.calls) == (answers, [])
+
+
+def test_a_pod_that_no_node_has_room_for_is_not_judged_while_that_lasts(bench, monkeypatch):
+    assert bench.offer("rival", cpu=2).refusal.retry == wire.RETRY_ON_ROOM
+    with monkeypatch.context() as patch:
+        patch.setattr(Fitter, "judge", lambda *_: pytest.fail("judged"))
+        bench.core.ledger.pod_changed(pod("brief", cpu=1, nodeName="node"))
+        bench.core.ledger.pod_removed("uid-brief", None)
+        bench.clock.advance(1)
+    bench.send(release=ATTEMPT)
+    bench.clock.advance(1)
+    assert bench.heard("room") == [wire.Room(template_id=7, pods=2)]
+
+
+def test_room_is_reported_once_preempting_would_make_it():
+    low, high = (pod(f"p{rank}", cpu=2, nodeName="node", priority=rank) for rank in (0, 9))
+    bench = Bench([node()], [low, high])
+    assert bench.offer(cpu=3, priority=5).refusal.retry == wire.RETRY_ON_ROOM
+    bench.core.ledger.pod_removed(high.metadata.uid, high)
+    bench.clock.advance(1)
+    assert len(bench.heard("room")) == 1
 
 
 def test_room_is_reported_once_and_only_when_the_pod_would_fit(bench):

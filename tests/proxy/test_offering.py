@@ -16,6 +16,7 @@ from proxy.core.offering.applicant import Applicant
 from proxy.core.offering.desk import Offering
 from proxy.core.offering.groups import ProxyProfile
 from proxy.core.offering.line import MAX_IN_FLIGHT
+from proxy.core.offering.waking import SWEEP_SECONDS
 from proxy.settings import load_settings
 from tests.support.builders import source_pod
 
@@ -157,6 +158,16 @@ def test_waiting_pods_cost_offers_only_as_room_appears(world):
         world.clock.advance(0.01)
     assert list(world.placed) == [f"pod-{number}" for number in range(10)]
     assert target.offers <= 40
+
+
+def test_the_sweep_asks_again_about_every_refusal_but_slowly(world):
+    target = CountingTarget(world, "only", 0)
+    for number in range(200):
+        world.submit(f"pod-{number}", number + 1)
+    world.clock.advance(SWEEP_SECONDS + 4.5)
+    assert target.offers == 200 + 50
+    world.clock.advance(60)
+    assert target.offers == 200 + 200
 
 
 def test_room_for_many_goes_to_the_higher_priority(world):

@@ -1,5 +1,6 @@
 """Calls on parked pods when their options may have changed."""
 
+from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -13,6 +14,8 @@ from proxy.core.policies import Policies
 
 # Remembered refusals are dropped this often, for changes that no target can see.
 SWEEP_SECONDS = 300.0
+# Each costs a target a dry run, so with many a sweep takes longer.
+_SWEPT_PER_SECOND = 10
 
 
 class Waking:
@@ -32,6 +35,7 @@ class Waking:
         self._line = line
         self._bidding = bidding
         self._abandon = abandon
+        self._unswept: deque[int] = deque()
         groups.wake = self.wake
         fleet.on_change = Debounced(clock, self._wake_all).trigger
         fleet.on_new_terms = groups.forget_refusals
@@ -84,7 +88,17 @@ class Waking:
             self.wake(group, None)
 
     def _sweep(self) -> None:
-        for group in list(self._groups.by_id.values()):
-            for target in list(group.refusals):
-                self._groups.reopen(group, target, 1)
-        self._clock.after(SWEEP_SECONDS, self._sweep)
+        self._unswept = deque(key for key, group in self._groups.by_id.items() if group.refusals)
+        self._sweep_some()
+
+    def _sweep_some(self) -> None:
+        swept = 0
+        while self._unswept and swept < _SWEPT_PER_SECOND:
+            if group := self._groups.by_id.get(self._unswept.popleft()):
+                swept += len(group.refusals)
+                for target in list(group.refusals):
+                    self._groups.reopen(group, target, 1)
+        if self._unswept:
+            self._clock.after(swept / _SWEPT_PER_SECOND, self._sweep_some)
+        else:
+            self._clock.after(SWEEP_SECONDS, self._sweep)
