@@ -163,6 +163,12 @@ def bench(
     whole_life: Annotated[
         bool, typer.Option("--whole-life", help="Then time the pods' start and their deletion.")
     ] = False,
+    targets: Annotated[
+        int | None,
+        typer.Option(
+            min=3, max=250, help="Compare the proxy's CPU with 2 and this many simulated targets."
+        ),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Put one load through Berth and through kube-scheduler, and compare them."""
@@ -174,6 +180,10 @@ def bench(
     with plain_errors():
         if gang and (trace or workload == "dra"):
             raise UserError("--gang goes with neither --trace nor --workload dra")
+        if targets and (only or whole_life or workload == "dra"):
+            raise UserError("--targets goes with none of --only, --whole-life and --workload dra")
+        if targets and not trace and nodes < targets:
+            raise UserError(f"--nodes: {targets} targets need at least {targets} nodes")
         taking_part = contenders.chosen(only)
         loads = []
         for run in range(runs):
@@ -187,6 +197,11 @@ def bench(
             if config:
                 load = replace(load, candidate_config=config.read_bytes())
             loads.append(replace(load, policy=policy, gang=bool(gang), whole_life=whole_life))
+    if targets:
+        from berthctl.bench import fleet
+
+        measured = terminal.run(fleet.run(loads, targets, terminal.progress_printer()))
+        return fleet.report(measured, as_json)
     results = terminal.run(contest.run(loads, taking_part, terminal.progress_printer()))
     (report.print_json if as_json else report.print_tables)(loads[0], results)
     if any(result.audit.faults for run in results for result in run):

@@ -37,7 +37,7 @@ async def run(
 ) -> None:
     async with connect("berth-candidate", kubeconfig) as client:
         leadership = Leadership(client, names.CANDIDATE_SCHEDULER, settings.namespace)
-        desk, monitor = Desk(leadership), Monitor(leadership)
+        desk, monitor = Desk(lambda: leadership.problem), Monitor(leadership)
         tunnels = Tunnels(client, desk)
         async with (
             monitor.serving(http_address),

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
 
-from berth.leadership import Leadership
 from berth.link import transport
 from berth.link.pipes import LAPSED, Ending, Pipe, standing_by
 from berth.link.transport import LimitError, Outbox, in_turns
@@ -20,8 +19,8 @@ CandidatePipe = Pipe[wire.ProxyBatch, wire.CandidateBatch]
 class Desk:
     """Open on every replica, so that a standby can tell the proxy to dial again."""
 
-    def __init__(self, leadership: Leadership) -> None:
-        self._leadership = leadership
+    def __init__(self, why_idle: Callable[[], str]) -> None:
+        self._why_idle = why_idle
         self._leader: tuple[CandidateScheduler, Callable[[], bool]] | None = None
         self._streams: set[_Stream] = set()
 
@@ -42,7 +41,7 @@ class Desk:
     def refusal(self, source: str) -> Ending | None:
         """Why this source would not be served now."""
         if not self._leader:
-            return standing_by(self._leadership.problem)
+            return standing_by(self._why_idle())
         scheduler, holds = self._leader
         if not holds():
             return LAPSED
@@ -58,7 +57,7 @@ class Desk:
     ) -> Ending:
         """`source` is the authenticated name."""
         if not self._leader:
-            return standing_by(self._leadership.problem)
+            return standing_by(self._why_idle())
         stream = _Stream(*self._leader, opened, summoned)
         self._streams.add(stream)
         try:

@@ -110,3 +110,12 @@ def test_bench_replays_a_trace_through_both_schedulers(tmp_path):
     assert lifted["placed"] == 2
     assert berth["processes"]["proxy"]["peak_mib"] > 0
     assert 0 < berth["idle_p50_ms"] <= berth["idle_p99_ms"]
+
+
+@pytest.mark.slow
+def test_bench_compares_two_targets_with_many():
+    report = json.loads(berthctl("bench", "--targets=12", "--pods=240", "--json").stdout)
+    ((few, many),) = report["results"]
+    assert [(each["targets"], each["placed"]) for each in (few, many)] == [(2, 240), (12, 240)]
+    assert many["fewest"] > 0
+    assert report["proxy_cpu_ratio"] == many["proxy_cpu_ms_per_pod"] / few["proxy_cpu_ms_per_pod"]
