@@ -119,6 +119,15 @@ def test_bound_pod_waits_for_its_own_target(world):
     assert world.placed == {"pod": ("own", 5)}
 
 
+@pytest.mark.parametrize(("wait", "hurried"), [("1s", ["only"]), ("30s", [])])
+def test_an_offer_with_a_short_filter_wait_leaves_at_once(world, wait, hurried):
+    links = []
+    CountingTarget(world, "only", 4).target.link.hurry = lambda: links.append("only")
+    world.submit("pod", annotations={names.FILTER_WAIT: wait})
+    world.clock.advance(1)
+    assert links == hurried
+
+
 def test_ties_take_turns(world):
     targets = [CountingTarget(world, name, 100) for name in "ab"]
     for number in range(10):

@@ -64,6 +64,10 @@ class Asking:
             targets = self._sample(group, targets) + skewed
         for target in targets:
             self._offer(applicant, round_, group, target, now)
+        if any(asked.wait.seconds < _SHORT_WAIT_SECONDS for asked in round_.asked.values()):
+            for target in round_.asked:
+                if target.link:
+                    target.link.hurry()
 
     def _next_wave(
         self, round_: Round, group: Group, targets: list[Target], skewed: list[Target], now: float
