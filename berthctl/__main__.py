@@ -169,12 +169,15 @@ def bench(
             min=3, max=250, help="Compare the proxy's CPU with 2 and this many simulated targets."
         ),
     ] = None,
+    cold: Annotated[
+        bool, typer.Option("--cold-start", help="Time a start on a cluster that holds the pods.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Put one load through Berth and through kube-scheduler, and compare them."""
     _check_extra()
     from berthctl import terminal
-    from berthctl.bench import contenders, contest, report, workloads
+    from berthctl.bench import cold_start, contenders, contest, report, workloads
     from berthctl.bench.trace import read_trace
 
     with plain_errors():
@@ -202,6 +205,9 @@ def bench(
 
         measured = terminal.run(fleet.run(loads, targets, terminal.progress_printer()))
         return fleet.report(measured, as_json)
+    if cold:
+        starts = terminal.run(cold_start.run(loads[0], runs, terminal.progress_printer()))
+        return (cold_start.print_json if as_json else cold_start.print_table)(loads[0], starts)
     results = terminal.run(contest.run(loads, taking_part, terminal.progress_printer()))
     (report.print_json if as_json else report.print_tables)(loads[0], results)
     if any(result.audit.faults for run in results for result in run):
