@@ -59,10 +59,9 @@ async def _lead(
     anchored = asyncio.Event()
     term.tasks.create_task(keep_anchor(client, core.anchor, anchored))
     dialers = Dialers(term, desk, tunnels, settings.namespace)
-    for watch in [*cluster_watches(client, core), *_source_watches(client, core, dialers)]:
-        await start_watch(term.tasks, watch)
-    for watch in following_watches(client, core):
-        await start_watch(term.tasks, watch)
+    sources = _source_watches(client, core, dialers)
+    await start_watch(term.tasks, *cluster_watches(client, core), *sources)
+    await start_watch(term.tasks, *following_watches(client, core))
     await anchored.wait()
     # Only now: a cold cache would overcommit nodes, and deny delegates that exist.
     core.serving = True

@@ -1,9 +1,9 @@
 """List and watch: paged, resumed from the last version seen, and listed anew after a 410."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 from urllib.parse import urlencode
 
 import msgspec
@@ -98,7 +98,8 @@ class Watch(Generic[T]):
         await self.synced.wait()
         if not self._version and self._optional:
             return
-        listed, version = await self._pages(_decode_head, f"{_METADATA}List;{_META_GROUP}")
+        listed: list[_Head] = []
+        version = await self._pages(_decode_head, listed.extend, f"{_METADATA}List;{_META_GROUP}")
         newest = max((item.metadata.version for item in listed), default=0)
         present = {item.metadata.uid for item in listed}
         gone = [u for u, v in self._seen.items() if u not in present and int(v) <= int(version)]
@@ -145,36 +146,57 @@ class Watch(Generic[T]):
             self._changed(item)
 
     async def _pages(
-        self, decode: Callable[[msgspec.Raw], U], accept: str = "*/*"
-    ) -> tuple[list[U], str]:
-        """The whole collection, and its version."""
-        items: list[U] = []
-        position = _ListMeta()
-        while not position.version or position.next_page:
-            request = self._request(limit=str(PAGE_SIZE), **{"continue": position.next_page})
-            reply = await self._client.send(replace(request, accept=accept))
+        self,
+        decode: Callable[[msgspec.Raw], U],
+        take: Callable[[Iterable[U]], None],
+        accept: str = "*/*",
+    ) -> str:
+        """Gives the whole collection to `take`, page by page. Returns its version."""
+
+        async def digest(page: _Page) -> None:
+            # The next request leaves first, so that the server works meanwhile.
+            await asyncio.sleep(0)
+            take(map(decode, page.items or ()))
+
+        page = _Page(_ListMeta())
+        while not page.metadata.version or page.metadata.next_page:
+            request = self._request(limit=str(PAGE_SIZE), **{"continue": page.metadata.next_page})
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(digest(page))
+                reply = await self._client.send(replace(request, accept=accept))
             if not reply.ok:
                 raise ApiError(request, reply)
             page = _decode_page(reply.body)
-            items.extend(map(decode, page.items or ()))
-            position = page.metadata
-        return items, position.version
+        await digest(page)
+        return page.metadata.version
 
     async def _list(self) -> None:
-        items, version = await self._pages(self._decode)
-        before = self._seen
-        self._seen = {item.metadata.uid: item.metadata.resource_version for item in items}
-        self._version = version
+        if self._seen or self.synced.is_set():
+            await self._list_again()
+        else:
+            self._relisting()
+            self._version = await self._pages(self._decode, self._take)
+        self.synced.set()
+
+    async def _list_again(self) -> None:
+        items: list[T] = []
+        self._version = await self._pages(self._decode, items.extend)
         self._relisting()
-        for uid in before.keys() - self._seen.keys():
+        for uid in self._seen.keys() - {item.metadata.uid for item in items}:
+            del self._seen[uid]
             self._removed(uid, None)
-        for number, item in enumerate(items, 1):
-            if before.get(item.metadata.uid) != item.metadata.resource_version:
-                self._changed(item)
-            if number % PAGE_SIZE == 0 and not self.synced.is_set():
+        for start in range(0, len(items), PAGE_SIZE):
+            self._take(items[start : start + PAGE_SIZE])
+            if not self.synced.is_set():
                 # The lease must be renewed meanwhile.
                 await asyncio.sleep(0)
-        self.synced.set()
+
+    def _take(self, items: Iterable[T]) -> None:
+        for item in items:
+            meta = item.metadata
+            if self._seen.get(meta.uid) != meta.resource_version:
+                self._seen[meta.uid] = meta.resource_version
+                self._changed(item)
 
     def _request(self, **query: str) -> Request:
         return Request("GET", self._path, query=urlencode(self._selectors | query))
@@ -208,10 +230,12 @@ class MetadataTail(Tail[T]):
         return replace(super()._request(**query), accept=f"{form};{_META_GROUP}")
 
 
-async def start_watch(tasks: asyncio.TaskGroup, watch: Watch[T]) -> None:
-    """Runs the watch in `tasks`, and returns once its first list is applied."""
-    tasks.create_task(watch.run())
-    await watch.synced.wait()
+async def start_watch(tasks: asyncio.TaskGroup, *watches: Watch[Any]) -> None:
+    """Runs them in `tasks`, side by side, and returns once their first lists are applied."""
+    for watch in watches:
+        tasks.create_task(watch.run())
+    for watch in watches:
+        await watch.synced.wait()
 
 
 async def list_all(
