@@ -8,8 +8,6 @@ from collections.abc import Callable, Hashable
 from functools import lru_cache
 from typing import Any
 
-import cel
-
 from berth.kube.objects import Json
 from berth.kube.quantity import HUGE, amount
 
@@ -45,6 +43,10 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 class DeviceSelector:
     def __init__(self, expression: str) -> None:
+        # Here, since it brings a whole command line along, and most clusters never need it.
+        import cel
+
+        self._context = cel.Context
         self._expression = expression
         self._words = set(re.findall(r"\w+", expression))
         self._verdicts: dict[Hashable, bool] = {}
@@ -76,7 +78,7 @@ class DeviceSelector:
                     raise ValueError(f"{name} is a {kind}")
                 members = view[group].setdefault(domain or driver, {})
                 members[short] = _quantity(str(value)) if group == "capacity" else value
-            verdict = self._program.execute(cel.Context({"device": view}, _FUNCTIONS))
+            verdict = self._program.execute(self._context({"device": view}, _FUNCTIONS))
         # The library raises whichever built-in exception fits.
         except Exception:
             raise self._beyond() from None

@@ -74,3 +74,14 @@ def test_with_pod_level_requests_only_what_nobody_asks_for_is_assumed():
     containers = [container("a", {"memory": "1"}), container("b")]
     counted = footprint(pod(containers=containers, resources={"requests": {"cpu": "2"}}))
     assert counted.scored == {"cpu": 2000, "memory": 1}
+
+
+def test_like_pods_share_a_footprint_and_a_resized_one_has_its_own():
+    def sized(millicores):
+        actual = {"resources": {"requests": {"cpu": f"{millicores}m"}}, "restartCount": 0}
+        status = {"name": "a", "ready": True, "image": "i", "imageID": "i", **actual}
+        return footprint(pod(containers=[cpu("a", 100)], status={"containerStatuses": [status]}))
+
+    first, second, shrinking = sized(100), sized(100), sized(300)
+    assert first is second
+    assert (first.requests["cpu"], shrinking.requests["cpu"]) == (100, 300)

@@ -26,11 +26,32 @@ def test_pages_resumes_and_relists(sandbox):
 
     async def follow(watch, present, absent=()):
         async def caught_up():
-            return present in known.values() and not set(absent) & set(known.values())
+            seen = set(known.values())
+            return watch.synced.is_set() and present in seen and seen.isdisjoint(absent)
 
         task = asyncio.create_task(watch.run())
         await until("the watch", caught_up, 30)
         task.cancel()
+
+    async def resumes_a_first_list_that_broke_off(client):
+        told, removed = [], []
+
+        def changed(item):
+            told.append(item.metadata)
+            if len(told) == 1:
+                first_try.cancel()
+
+        await create_all(client, [manifest("a-brief-one")])
+        watch = Watch(client, path, decode_object, changed, lambda uid, _: removed.append(uid))
+        first_try = asyncio.create_task(watch.run())
+        await asyncio.wait([first_try])
+        assert len(told) == PAGE_SIZE
+        await client.call(Request("DELETE", f"{path}/a-brief-one"))
+        second_try = asyncio.create_task(watch.run())
+        await watch.synced.wait()
+        second_try.cancel()
+        assert sorted(meta.name for meta in told) == sorted(["a-brief-one", *known.values()])
+        assert removed == [told[0].uid]
 
     async def scenario():
         async with connect("test", sandbox.folder.kubeconfig, "source") as client:
@@ -45,6 +66,8 @@ def test_pages_resumes_and_relists(sandbox):
             )
             await follow(watch, "t0")
             assert len(known) == PAGE_SIZE + 5
+
+            await resumes_a_first_list_that_broke_off(client)
 
             await create_all(client, [manifest("while-cut")])
             await follow(watch, "while-cut")

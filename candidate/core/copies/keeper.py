@@ -73,11 +73,12 @@ class Keeper:
         if known is None:
             first = delegate.link not in place.delegates
             place.delegates[delegate.link] += 1
-        slots = [self.slots.slot(place.origin, ref) for ref in refs.difference(known or ())]
-        for slot in slots:
-            slot.users += 1
-            self._users[slot.ref] += 1
-        self._review_all(slot for slot in slots if slot.users == 1)
+        if refs:
+            slots = [self.slots.slot(place.origin, ref) for ref in refs.difference(known or ())]
+            for slot in slots:
+                slot.users += 1
+                self._users[slot.ref] += 1
+            self._review_all(slot for slot in slots if slot.users == 1)
         if first:
             self._review_all(place.of_kind(*_ROUTES))
 

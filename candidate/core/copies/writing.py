@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import msgspec
@@ -26,9 +26,10 @@ class Origin(NamedTuple):
     source: str
     cluster_uid: str
 
-    @classmethod
-    def of_link(cls, link: LinkId) -> "Origin":
-        return cls(link.source, link.route.partition("/")[0])
+    @staticmethod
+    @lru_cache(maxsize=256)
+    def of_link(link: LinkId) -> "Origin":
+        return Origin(link.source, link.route.partition("/")[0])
 
     @classmethod
     def of_copy(cls, meta: Meta) -> "Origin | None":
