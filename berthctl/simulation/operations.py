@@ -218,11 +218,9 @@ def _fixed_field(old: Json, new: Json) -> str:
     before, after = old.get("spec", {}), new.get("spec", {})
     changed = {key for key in before.keys() | after.keys() if before.get(key) != after.get(key)}
     if old["kind"] == "Pod":
-        changed -= (
-            _CHANGEABLE | {"nodeSelector", "affinity"}
-            if "schedulingGates" in before
-            else _CHANGEABLE
-        )
+        changed -= _CHANGEABLE
+        if "schedulingGates" in before:
+            changed -= {"nodeSelector", "affinity"}
         return f"spec.{min(changed)}" if changed else ""
     if old["kind"] == "Node" and old["status"].get("conditions") != new["status"].get("conditions"):
         return "status.conditions"
