@@ -63,8 +63,8 @@ def _decode(content: bytes) -> object:
         raise ValueError(f"holds {len(documents)} documents, not one Scenario")
     try:
         # Dates become text, as they do on their way to an API server.
-        return msgspec.to_builtins(documents[0], str_keys=True)
-    except TypeError as error:
+        return msgspec.json.decode(msgspec.json.encode(documents[0]))
+    except (TypeError, ValueError) as error:
         raise ValueError(f"cannot be written as JSON: {error}") from None
 
 

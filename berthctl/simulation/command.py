@@ -1,5 +1,6 @@
 """What `berthctl simulate` does with its options."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ from berthctl.scenario import comparing, printing
 from berthctl.scenario.reading import read_scenario
 from berthctl.scenario.recording import as_document
 from berthctl.simulation.attempts import Detail
-from berthctl.simulation.run import Progress, simulate, undisturbed
+from berthctl.simulation.run import Progress, simulate
 from berthctl.simulation.settings import load_settings
 from berthctl.simulation.trace import scenario_of_trace
 from berthctl.simulation.world import Settings
@@ -43,19 +44,21 @@ def run_command(options: Options) -> bool:
     """False if a run failed."""
     if options.report and not options.report.parent.is_dir():
         raise UserError(f"{options.report}: its folder does not exist")
-    with undisturbed():
-        trials = _trials(options)
-        runs = {trial.title: _run(trial, options) for trial in trials}
-        if options.output == "json":
-            _print_json(trials, runs)
-        elif options.compare:
-            comparing.print_comparison(runs)
-        else:
-            printing.print_summary(*next(iter(runs.items())), pods=options.output == "wide")
-        if options.report:
-            from berthctl.scenario.report import write_report
+    # Most objects last to the end, and looking them over for cycles would double the time.
+    gc.set_threshold(2_000_000, 20, 50)
+    trials = _trials(options)
+    runs = {trial.title: _run(trial, options) for trial in trials}
+    if options.output == "json":
+        _print_json(trials, runs)
+    elif options.compare:
+        comparing.print_comparison(runs)
+    else:
+        printing.print_summary(*next(iter(runs.items())), pods=options.output == "wide")
+    if options.report:
+        from berthctl.scenario.report import write_report
 
-            write_report(options.report, runs)
+        write_report(options.report, runs)
+    gc.freeze()
     failed = {title: status for title, status in runs.items() if status.phase == "Failed"}
     for title, status in failed.items() if options.output == "json" else ():
         print(printing.outcome(title, status), file=sys.stderr)

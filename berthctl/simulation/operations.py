@@ -25,6 +25,12 @@ from berthctl.simulation.workloads import Workloads
 from berthctl.simulation.world import World
 
 _READY = healthy_conditions(EPOCH, "SimulatedKubelet")[:1]
+_BAD_PATCH = (
+    jsonpatch.JsonPatchException,
+    jsonpointer.JsonPointerException,
+    TypeError,
+    RecursionError,
+)
 _CHANGEABLE = {"containers", "initContainers", "tolerations", "schedulingGates"}
 
 
@@ -159,13 +165,13 @@ class Operator:
     def _patch(self, operation: str, action: Action, change: PatchOperation) -> None:
         store, old = self._find(action, "patchOperation")
         field = "patchOperation.patch"
-        if isinstance(change.patch, dict):
-            new = merged(old.json, change.patch, change.content_type == STRATEGIC_PATCH)
-        else:
-            try:
+        try:
+            if isinstance(change.patch, dict):
+                new = merged(old.json, change.patch, change.content_type == STRATEGIC_PATCH)
+            else:
                 new = jsonpatch.apply_patch(old.json, change.patch)
-            except (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError) as e:
-                raise FieldError(field, str(e)[:200]) from None
+        except _BAD_PATCH as error:
+            raise FieldError(field, str(error)[:200]) from None
         if not isinstance(new, dict) or not isinstance(new.get("metadata"), dict):
             raise FieldError(field, "must leave an object with metadata")
         checked = manifests.completed(new, field)

@@ -1,6 +1,5 @@
 """Runs a scenario offline, step by step."""
 
-import gc
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,28 +42,26 @@ def simulate(
     `trusted` says that its objects are valid and complete.
     """
     recorder = Recorder(decisions=detail != "none")
-    with undisturbed():
+    with _without_logs():
         spec = spec if trusted else vetted(spec, recorder.note)
         try:
             run = _Run(spec, settings, recorder, detail, progress or Progress())
             for step in plan.plan(spec):
                 run.take(step)
+            run.note_empty_clusters()
         except UserError as error:
             recorder.fail(str(error))
     return recorder.finish()
 
 
 @contextmanager
-def undisturbed() -> Iterator[None]:
-    """Most objects last to the end, and collecting them over and over would double the time."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(2_000_000, 20, 50)
+def _without_logs() -> Iterator[None]:
+    """The daemons' warnings are about the faults that the scenario asked for."""
     logging.disable(logging.WARNING)
     try:
         yield
     finally:
         logging.disable(logging.NOTSET)
-        gc.set_threshold(*thresholds)
 
 
 class _Run:
@@ -152,6 +149,13 @@ class _Run:
         if uid in self._untried and (pod.status.conditions or last):
             self._untried.remove(uid)
             self._progress.advance()
+
+    def note_empty_clusters(self) -> None:
+        """A mistyped name makes one."""
+        steps = self._recorder.result.steps
+        used = {name for step in steps for name, usage in step.clusters.items() if usage.nodes}
+        for name in (name for name in self._world.weather if name not in used):
+            self._recorder.note(f"The target {name} never has a node")
 
     def _take_notes(self) -> None:
         for name, candidate in self._world.candidates.items():

@@ -3,7 +3,15 @@
 from collections import Counter
 from collections.abc import Callable
 
-from berth.api.scenario import SOURCE_CLUSTER, CreateOperation, Operation, ScenarioSpec
+import msgspec
+
+from berth.api.scenario import (
+    MAX_CLUSTERS,
+    SOURCE_CLUSTER,
+    CreateOperation,
+    Operation,
+    ScenarioSpec,
+)
 from berth.kube.objects import Json
 from berthctl.scenario import plan
 from berthctl.simulation import manifests
@@ -12,9 +20,11 @@ from berthctl.simulation.schema import FieldError
 
 MAX_PODS = 250_000
 MAX_NODES = 250_000
-MAX_TARGETS = 1000
+MAX_BYTES = 2**29
+# Its pods are made one by one.
+MAX_STATEFUL_SET = 2000
 _FIELD = "createOperation.object"
-_LIMITS = {"pods": MAX_PODS, "nodes": MAX_NODES, "targets": MAX_TARGETS}
+_LIMITS = {"pods": MAX_PODS, "nodes": MAX_NODES, "targets": MAX_CLUSTERS, "bytes": MAX_BYTES}
 
 
 def vetted(spec: ScenarioSpec, note: Callable[[str], None]) -> ScenarioSpec:
@@ -37,6 +47,8 @@ def check_size(manifest: Json, field: str) -> int:
         return int(manifest["kind"] == "Pod")
     spec = manifest["spec"]
     key = next(filter(spec.__contains__, ("replicas", "completions", "parallelism")), "")
+    if manifest["kind"] == "StatefulSet" and spec.get(key, 1) > MAX_STATEFUL_SET:
+        raise FieldError(f"{field}.spec.{key}", f"more than the limit of {MAX_STATEFUL_SET:,}")
     if spec.get(key, 1) > MAX_PODS:
         raise FieldError(
             f"{field}.spec.{key}", f"more than the limit of {MAX_PODS:,} pods in a run"
@@ -58,7 +70,9 @@ def _vetted(operation: Operation, totals: Counter[str], note: Callable[[str], No
         raise FieldError("cluster", f"a {name} belongs in the source")
     if name in TARGETS and manifest["metadata"].get("name") == SOURCE_CLUSTER:
         manifest["spec"] = manifest["spec"] | {"self": True}
-    totals["pods"] += size * check_size(manifest, _FIELD)
+    pods = check_size(manifest, _FIELD)
+    totals["pods"] += size * pods
+    totals["bytes"] += size * max(1, pods) * len(msgspec.json.encode(manifest))
     totals["nodes"] += size * (name == "Node")
     totals["targets"] += size * (name in TARGETS)
     for what, limit in _LIMITS.items():
