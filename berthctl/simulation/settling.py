@@ -18,6 +18,7 @@ class Settling:
         self._progress_at = world.clock.now()
         # By pod, its attempt when it was first seen at work since the last progress.
         self._attempts: dict[Tracked, int] = {}
+        self._told: dict[Tracked, object] = {}
         self._last_at_work: Tracked | None = None
 
     def run(self) -> bool:
@@ -29,9 +30,7 @@ class Settling:
                 # Only now, since these cost more, and may find room in circles.
                 for candidate in world.candidates.values():
                     candidate.core.announce_room()
-                for tracked in list(self._core.pods.roster.pods.values()):
-                    if not tracked.pod.placed:
-                        self._core.pods.reconsider(tracked)
+                self._tell_reasons()
                 before = world.progress
                 clock.advance()
                 if world.progress == before and self._at_rest():
@@ -42,6 +41,14 @@ class Settling:
             if clock.now() > self._progress_at + _GIVE_UP_SECONDS and not in_round:
                 return False
             clock.run_until(clock.next_due() or clock.now())
+
+    def _tell_reasons(self) -> None:
+        """The proxy puts these writes off until it has time."""
+        for tracked in list(self._core.pods.roster.pods.values()):
+            reasons = (tracked.applicant.message, tracked.delegate)
+            if not tracked.pod.placed and self._told.get(tracked) != reasons:
+                self._told[tracked] = reasons
+                self._core.pods.reconsider(tracked)
 
     def _at_rest(self) -> bool:
         world, now = self._world, self._world.clock.now()

@@ -54,7 +54,8 @@ class Proxy:
             return self.core.fleet.delete(target)
         name = virtual_node_name(target.key)
         if name not in nodes.objects:
-            nodes.create("proxy", virtual_node(name, self.cluster.clock.wall()))
+            kind = {"apiVersion": "v1", "kind": "Node"}
+            nodes.create("proxy", kind | virtual_node(name, self.cluster.clock.wall()))
         if request := relabel(nodes.objects[name].view, target.labels):
             self.cluster.api.serve(request)
         self.on_target(target)

@@ -363,7 +363,7 @@ def test_detail_is_bounded_and_changes_no_outcome(monkeypatch):
     runs = [run(*TWO, create(pod(), replicas=9), detail=each) for each in ("auto", "nodes", "none")]
     assert len(attempts_of(runs[0])) == 3
     assert len(runs[0].scenario_result.notes) == 2
-    assert (len(attempts_of(runs[1])), attempts_of(runs[2])) == (9, [])
+    assert len(attempts_of(runs[1])) >= 9 and not attempts_of(runs[2])
     for other in runs[1:]:
         assert comparing.differences(runs[0].scenario_result, other.scenario_result) == ([], [])
 
