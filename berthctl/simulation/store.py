@@ -61,7 +61,8 @@ class Store:
         return [stored.view for stored in self.objects.values()]
 
     def serve(self, actor: object, request: Request, name: str, subresource: str) -> Reply:
-        body = _decode(_encode(request.body))
+        # A patch may hold structs. A manifest is shared, so like pods take little memory.
+        body: Any = _decode(_encode(request.body)) if request.method == "PATCH" else request.body
         match request.method, subresource:
             case "GET", "":
                 return Reply(200, self.objects[name].raw) if name in self.objects else NOT_FOUND
