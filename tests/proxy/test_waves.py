@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -54,6 +55,23 @@ def test_load_spreads_at_the_cost_of_one_wave(world, pause, delay):
     assert len(world.counts()) == 50 and max(world.counts().values()) <= 25
     # The first pods cannot know yet that all targets are far away.
     assert offers(targets) <= 500 * WAVES[0] * (1.6 if delay > GRACE else 1)
+
+
+def test_an_overload_brings_no_flood_of_offers(world):
+    busy_until = 0
+
+    def reply_in_turn(target, handler, message):
+        nonlocal busy_until
+        busy_until = max(busy_until, world.clock.now()) + 0.005
+        world.clock.after(busy_until - world.clock.now(), lambda: handler(target.target, message))
+
+    targets = fleet(world, 40)
+    for target in targets:
+        target.reply = partial(reply_in_turn, target)
+    feed(world, 1000, 0)
+    world.clock.advance(20)
+    assert len(world.placed) == 1000
+    assert offers(targets) < 1000 * (WAVES[0] + 1)
 
 
 def test_the_best_target_is_found_and_then_always_asked(world):

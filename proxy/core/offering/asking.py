@@ -72,14 +72,17 @@ class Asking:
     def _next_wave(
         self, round_: Round, group: Group, targets: list[Target], skewed: list[Target], now: float
     ) -> list[Target]:
-        round_.hurried = round_.hurried or bool(round_.waves and round_.asked)
+        if round_.waves and round_.asked:
+            wave = self.waves.late(round_, targets, now, len(self._rounds))
+            round_.hurried = round_.hurried or bool(wave)
+        else:
+            wave = self.waves.cut(round_, group, targets, now)
+            round_.waves += len(wave) < len(targets)
         round_.waved_at = now
-        wave = self.waves.cut(round_, group, targets, now, len(self._rounds))
         if len(wave) < len(targets):
-            round_.waves += 1
             round_.widen_at = now + self.waves.usual(now) + round_.grace
         elif skewed:
-            wave = wave + self.waves.cut(round_, group, skewed, now, len(self._rounds))
+            wave = wave + self.waves.cut(round_, group, skewed, now)
         return wave
 
     def _sample(self, group: Group, targets: list[Target]) -> list[Target]:

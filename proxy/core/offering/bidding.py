@@ -175,7 +175,8 @@ class Bidding:
 
         due = min([due, *(asked.deadline for asked in round_.asked.values())])
         if not has_room and applicant not in self._lingering.get(group, ()):
-            due = min(due, now + PATIENCE)
+            # Or under load ever more pods would be offered, each to targets of its own.
+            due = min(due, now + PATIENCE + (self.waves.usual(now) if round_.waves else 0))
         if round_.deferring:
             self._lingering.setdefault(group, {})[applicant] = None
             due = min(

@@ -22,11 +22,12 @@ SMALL_FLEET = 8
 WAVES = (3, 16)
 # Offers that share a batch cost far less, so in a burst a target's turn lasts for this many.
 _OFFERS_PER_TURN = 4
-# Shared by all rounds whose wave is late. If there are many, the cause is most likely load.
-_LATE_OFFERS = 256
+# Waves are late if targets are silent, or if all is overloaded and more offers would do harm.
+# So late waves draw on a budget of offers, which time and timely rounds refill.
+_BUDGET, _REFILL_PER_SECOND, _REFILL_PER_ROUND = 256.0, 16.0, 0.5
 _SHAPES = 1024
 # The slowest first answer counts for at most this long, and for half as much after each half-life.
-_SLOWEST, _HALF_LIFE = 1.0, 2.0
+_SLOWEST, _HALF_LIFE = 5.0, 2.0
 
 
 class Waves:
@@ -35,26 +36,26 @@ class Waves:
         self._last_winner: Target | None = None
         self._turns = itertools.count(1)
         self._slowest, self._timed_at = 0.0, 0.0
+        self._budget, self._refilled_at = _BUDGET, 0.0
 
-    def cut(
-        self, round_: Round, group: Group, targets: list[Target], now: float, rounds: int
-    ) -> list[Target]:
-        """The next wave, out of the targets that are left. `rounds` is how many are open."""
-        if round_.asked and round_.waves:
-            size = max(WAVES[0], _LATE_OFFERS // rounds)
-        else:
-            size = WAVES[round_.waves] if round_.waves < len(WAVES) else len(targets)
+    def cut(self, round_: Round, group: Group, targets: list[Target], now: float) -> list[Target]:
+        """Out of the targets that are left, once all that were asked have answered."""
+        size = WAVES[round_.waves] if round_.waves < len(WAVES) else len(targets)
         if len(targets) <= max(size, SMALL_FLEET):
             return targets
-        since = now - self.usual(now) - round_.grace
-        wave = [] if round_.waves else self._favourites(group, targets, since)
-        round_.favourites += tuple(wave)
-        for target in sorted(targets, key=attrgetter("turn")):
-            if len(wave) == size:
-                break
-            if target not in wave and _responds(target, since) and self._takes_turn(target):
-                wave.append(target)
-        return wave or targets
+        targets = self._responsive(round_, targets, now) or targets
+        favourites = [] if round_.waves else self._favourites(group, targets)
+        round_.favourites += tuple(favourites)
+        return self._fill(favourites, targets, size)
+
+    def late(self, round_: Round, targets: list[Target], now: float, rounds: int) -> list[Target]:
+        """While some have yet to answer. It may be empty. `rounds` is how many are open."""
+        refill = (now - self._refilled_at) * _REFILL_PER_SECOND
+        self._budget, self._refilled_at = min(_BUDGET, self._budget + refill), now
+        size = min(int(self._budget), max(WAVES[0], int(self._budget) // rounds))
+        wave = self._fill([], self._responsive(round_, targets, now), size) if size else []
+        self._budget -= len(wave)
+        return wave
 
     def timed(self, seconds: float, now: float) -> None:
         """From an offer to the first answer of its round."""
@@ -66,16 +67,30 @@ class Waves:
 
     def learn(self, round_: Round, group: Group, winner: Target) -> None:
         self._last_winner = winner
+        self._budget += 0 if round_.hurried else _REFILL_PER_ROUND
         scores = self._scores.setdefault(group.shape, {})
         for target in (*round_.refused, *round_.declined, *round_.asked, *round_.bids):
             scores.pop(target, None)
         scores.update((target, round_.bids[target].score) for target in round_.with_room())
 
-    def _favourites(self, group: Group, targets: list[Target], since: float) -> list[Target]:
+    def _responsive(self, round_: Round, targets: list[Target], now: float) -> list[Target]:
+        since = now - self.usual(now) - round_.grace
+        return [t for t in targets if t.link and (not t.link.unanswered or t.link.heard_at > since)]
+
+    def _favourites(self, group: Group, targets: list[Target]) -> list[Target]:
         scores = self._scores.get(group.shape, {})
         best = max(filter(scores.__contains__, targets), key=scores.__getitem__, default=None)
-        both = dict.fromkeys((best, self._last_winner))
-        return [target for target in both if target in targets and _responds(target, since)]
+        return [t for t in dict.fromkeys((best, self._last_winner)) if t and t in targets]
+
+    def _fill(self, wave: list[Target], targets: list[Target], size: int) -> list[Target]:
+        """With the targets whose turn it is."""
+        passed: list[Target] = []
+        for target in sorted(targets, key=attrgetter("turn")):
+            if len(wave) == size:
+                break
+            if target not in wave:
+                (wave if self._takes_turn(target) else passed).append(target)
+        return wave + passed[: size - len(wave)]
 
     def _takes_turn(self, target: Target) -> bool:
         assert target.link
@@ -85,7 +100,3 @@ class Waves:
             return False
         target.offers_in_turn += 1
         return True
-
-
-def _responds(target: Target, since: float) -> bool:
-    return target.link is not None and not (target.link.unanswered and target.link.heard_at < since)
