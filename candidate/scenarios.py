@@ -18,6 +18,8 @@ from candidate.core.scheduler import CandidateScheduler
 from candidate.core.session import Session
 from candidate.core.tracing import trace_nodes
 
+_CATCH_UP_SECONDS = 120.0
+
 
 class Scenarios:
     def __init__(self, term: Term, core: CandidateScheduler) -> None:
@@ -32,10 +34,14 @@ class Scenarios:
         while await self._wanted.wait():
             self._wanted.clear()
             asked, self._asked = self._asked, {}
-            await persistently("catching up", ApiError)(self._term.client.catch_up)
+            await persistently("catching up", ApiError, TimeoutError)(self._catch_up)
             self._core.announce_room()
             for session, number in asked.items():
                 session.send(wire.CandidateMessage(caught_up=number))
+
+    async def _catch_up(self) -> None:
+        async with asyncio.timeout(_CATCH_UP_SECONDS):
+            await self._term.client.catch_up()
 
     def _ask(self, session: Session, number: int) -> None:
         self._asked[session] = number

@@ -262,28 +262,50 @@ def test_the_controller_cleans_up_after_its_own_crash_and_after_a_deletion(sandb
     assert leftovers(sandbox) == []
 
 
-@pytest.mark.slow
-def test_a_proxy_that_has_not_opted_in_cannot_be_paused(sandbox, tmp_path):
-    source, access = sandbox.source, {"cluster": "source", "kubeconfig": sandbox.folder.kubeconfig}
+@contextmanager
+def opted_out(sandbox, process, cluster):
+    chart = f"berth-{process.partition('-')[0]}"
 
     def opt(choice):
-        with sandbox.killed("proxy"):
-            value = f"--set=scenarios.enabled={choice}"
-            helm("upgrade", "berth-proxy", "berth-proxy", "--reuse-values", value, **access)
+        with sandbox.killed(process):
+            values = ("--reuse-values", f"--set=scenarios.enabled={choice}")
+            helm(
+                "upgrade",
+                chart,
+                chart,
+                *values,
+                cluster=cluster,
+                kubeconfig=sandbox.folder.kubeconfig,
+            )
         sandbox.await_links()
 
     opt("false")
     try:
-        file = written(tmp_path, scenario(create(1, pod_json("own"), source.namespace)))
-        with started(sandbox, "run", file, "-o", "wide") as process:
-            (held,) = eventually(
-                lambda: [
-                    s for s in source.get(SCENARIOS)["items"] if s.get("status", {}).get("phase")
-                ]
-            )
-            source.create(pod_json("marked", labels={names.SCENARIO: held["metadata"]["uid"]}))
-            sandbox.in_phase("marked", "Running")
-            assert process.wait(60) == 1
-        assert not source.get("pods/own")
+        yield
     finally:
         opt("true")
+
+
+@pytest.mark.slow
+def test_a_proxy_that_has_not_opted_in_cannot_be_paused(sandbox, tmp_path):
+    source = sandbox.source
+    file = written(tmp_path, scenario(create(1, pod_json("own"), source.namespace)))
+    with opted_out(sandbox, "proxy", "source"), started(sandbox, "run", file) as process:
+        (held,) = eventually(
+            lambda: [s for s in source.get(SCENARIOS)["items"] if s.get("status", {}).get("phase")]
+        )
+        source.create(pod_json("marked", labels={names.SCENARIO: held["metadata"]["uid"]}))
+        sandbox.in_phase("marked", "Running", seconds=12)
+        assert process.wait(60) == 1
+    assert not source.get("pods/own")
+
+
+@pytest.mark.slow
+def test_a_candidate_that_has_not_opted_in_takes_pods_and_tells_nothing(sandbox, tmp_path):
+    own = pod_json("own", annotations={names.TARGETS: "target-2"})
+    file = written(tmp_path, scenario(create(1, own, sandbox.source.namespace)))
+    with opted_out(sandbox, "candidate-2", "target-2"):
+        result = read_in(sandbox, "scenario", "run", file)["status"]["scenarioResult"]
+    (attempt,) = attempts_of(result, "own")
+    assert (attempt["chosen"], "targets" in attempt) == ("target-2", False)
+    assert "target-2 takes no part" in result["notes"][0]

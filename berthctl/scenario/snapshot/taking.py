@@ -14,7 +14,7 @@ from berth.kube.calls import resource_path
 from berth.kube.client import ApiError
 from berth.kube.objects import Json
 from berthctl.cluster import Cluster
-from berthctl.inspection.reading import is_berths
+from berthctl.inspection.reading import cordoned_nodes, is_berths
 from berthctl.scenario.contexts import Contexts, targets_of
 from berthctl.scenario.reading import MAX_JSON_BYTES, MAX_YAML_BYTES, MAX_YAML_VALUES
 from berthctl.scenario.snapshot.fields import SHAPES, scrubbed
@@ -127,7 +127,7 @@ async def take_snapshot(source: Cluster, contexts: Contexts, warn: Callable[[str
     async with contexts.open(source, others) as clusters:
         for name, cluster in clusters.items():
             await reading.read(name, cluster)
-    operations = list(_operations(reading.objects))
+    operations = [*_operations(reading.objects), *map(_cordon, await cordoned_nodes(source))]
     if len(operations) > MAX_OPERATIONS:
         warn(f"it has {len(operations):,} objects, and a scenario may have {MAX_OPERATIONS:,}")
     return {
@@ -144,6 +144,11 @@ def _operations(objects: Mapping[str, list[Json]]) -> Iterator[Json]:
         where = {} if name == SOURCE_CLUSTER else {"cluster": name}
         for manifest in manifests:
             yield {"step": 1} | where | {"createOperation": {"object": manifest}}
+
+
+def _cordon(virtual_node: str) -> Json:
+    subject = {"typeMeta": {"kind": "Node"}, "objectMeta": {"name": virtual_node}}
+    return {"step": 1, "patchOperation": subject | {"patch": {"spec": {"unschedulable": True}}}}
 
 
 def as_text(snapshot: Json, form: str | None, warn: Callable[[str], None]) -> bytes:
