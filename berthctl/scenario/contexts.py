@@ -14,6 +14,10 @@ from berthctl.kubeconfig import context_names, read_kubeconfig
 from berthctl.link.parts import Mark
 
 
+class NoContextError(UserError):
+    pass
+
+
 @dataclass(frozen=True)
 class Contexts:
     kubeconfig: Path | None
@@ -56,13 +60,13 @@ class Contexts:
         advice = f"name its context with --cluster {name}=CONTEXT"
         marks = (Mark.of(t) for t in await targets_of(source) if t["metadata"]["name"] == name)
         if not (linked := {mark.target_uid for mark in marks if mark}):
-            raise UserError(f"cluster {name}: `berthctl link` made no such target; {advice}")
+            raise NoContextError(f"cluster {name}: `berthctl link` made no such target; {advice}")
         try:
             known = context_names(read_kubeconfig(self.kubeconfig))
         except UserError:
             known = []
         if name not in known:
-            raise UserError(f"cluster {name}: {advice}")
+            raise NoContextError(f"cluster {name}: {advice}")
         async with open_cluster(self.kubeconfig, name) as cluster:
             if await cluster.cluster_uid() not in linked:
                 raise UserError(f"cluster {name}: the context {name} leads elsewhere; {advice}")

@@ -53,6 +53,7 @@ spec:
         typeMeta: {apiVersion: apps/v1, kind: Deployment}
         objectMeta: {name: inference}
         patch: {spec: {replicas: 22}}
+    - {id: nodes-boot, step: 2, waitOperation: {duration: 90s}}
     - {id: home-is-full, step: 2, expectOperation: {target: on-premises, count: 8}}
     - {id: burst, step: 2, expectOperation: {target: cloud, count: 8}}
     - {id: rest-waits, step: 2, expectOperation: {reason: Insufficient nvidia.com/gpu, count: 6}}

@@ -71,7 +71,7 @@ def test_the_charts_show_the_results(show):
     page = show({"trial": small_run()})
     assert drawn(page, "usage", "y") == [[25, 75], [0, 10]]
     expect(page.locator("#usage .legendtext")).to_have_text(["east", "west"])
-    assert drawn(page, "waits", "x") == [[0.5, 0.5]]
+    assert drawn(page, "waits", "x") == [[0.5, 0.5, 0.525]]
     assert drawn(page, "pending", "y") == [[0, 1]]
     page.get_by_role("button", name="memory", exact=True).click()
     expect(page.locator("#usage svg")).to_have_count(0)

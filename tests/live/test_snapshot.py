@@ -45,7 +45,7 @@ def test_a_snapshot_has_no_secrets_and_simulates_as_it_is(sandbox, tmp_path):
     place = sandbox.in_phase("placed", "Running")["metadata"]["annotations"][names.PLACED_ON]
     sandbox.reason("huge", "Insufficient cpu")
 
-    text = run_in(sandbox, "snapshot", "--cluster", "target-2=target-2").stdout
+    text = run_in(sandbox, "snapshot", "-o", "yaml", "--cluster", "target-2=target-2").stdout
     assert not [word for word in (SECRET, "keys", "credentials", "127.0.0.1") if word in text]
     (file := tmp_path / "snapshot.yaml").write_text(text + WHAT_IF)
     result = json.loads(run("simulate", file, "-o", "json").stdout)["status"]["scenarioResult"]
@@ -59,8 +59,15 @@ def test_a_snapshot_has_no_secrets_and_simulates_as_it_is(sandbox, tmp_path):
 def test_a_context_counts_only_if_it_leads_to_its_target(sandbox, tmp_path):
     config = json.loads(sandbox.folder.kubeconfig.read_text())
     contexts = {each["name"]: each for each in config["contexts"]}
-    contexts["target-1"]["context"] = contexts["target-2"]["context"]
+    contexts["target-2"]["name"] = "renamed"
     (file := tmp_path / "kubeconfig").write_text(json.dumps(config))
+    partial = run("snapshot", "-o", "json", "--kubeconfig", file, "--context", "source")
+    assert "--cluster target-2=CONTEXT. Without it" in partial.stderr
+    operations = json.loads(partial.stdout)["spec"]["operations"]
+    assert {operation.get("cluster") for operation in operations} == {None, "target-1"}
+
+    contexts["target-1"]["context"] = contexts["target-2"]["context"]
+    file.write_text(json.dumps(config))
     refusal = one_line(run("snapshot", "--kubeconfig", file, "--context", "source"))
     assert "the context target-1 leads elsewhere; name its context with --cluster" in refusal
 

@@ -98,11 +98,13 @@ function plot(id, traces, layout, otherwise) {
 const stepNames = (run) => run.steps.map((step) => `Step ${step.step}`);
 const STEP_AXIS = { type: "category", showgrid: false, nticks: 16 };
 
+function utilisation(usage, resource) {
+  const room = own(usage?.allocatable, resource);
+  return room ? (100 * (own(usage.requested, resource) ?? 0)) / room : null;
+}
+
 function showUsage(run, resource) {
-  const share = (usage) => {
-    const room = own(usage?.allocatable, resource);
-    return room ? (100 * (own(usage.requested, resource) ?? 0)) / room : null;
-  };
+  const share = (usage) => utilisation(usage, resource);
   const rows = [...new Set(run.steps.flatMap((step) => Object.keys(step.clusters)))]
     .map((name) => ({ name: plain(name), usages: run.steps.map((step) => own(step.clusters, name)) }))
     .filter((row) => row.usages.some((usage) => share(usage) !== null));
@@ -135,18 +137,20 @@ function showUsage(run, resource) {
 function showResources(run) {
   const usages = run.steps.flatMap((step) => Object.values(step.clusters));
   const names = [...new Set(["cpu", "memory", ...usages.flatMap((usage) => Object.keys(usage.requested))])];
-  return choices("resources", names, (index) => showUsage(run, names[index]))(0);
+  const peaks = names.map((name) => usages.reduce((peak, usage) => Math.max(peak, utilisation(usage, name) ?? 0), 0));
+  return choices("resources", names, (index) => showUsage(run, names[index]))(peaks.indexOf(Math.max(...peaks)));
 }
 
 const quantile = (sorted, share) => sorted[Math.max(0, Math.ceil(share * sorted.length) - 1)];
 
 function showWaits(runs) {
+  const end = 1.05 * Math.max(...runs.map((run) => run.waits.at(-1) ?? 0)) || 1;
   const curves = runs.filter((run) => run.waits.length).map((run) => {
     const points = Math.min(run.waits.length, 500);
     const shares = Array.from({ length: points + 1 }, (_, index) => index / points);
-    const x = shares.map((share) => quantile(run.waits, share - 1e-9));
+    const x = shares.map((share) => quantile(run.waits, share - 1e-9)).concat(end);
     return {
-      name: plain(run.title), x, y: shares.map((share) => 100 * share), text: x.map(duration),
+      name: plain(run.title), x, y: [...shares, 1].map((share) => 100 * share), text: x.map(duration),
       mode: "lines", line: { shape: "hv", width: 2.5 }, fill: runs.length > 1 ? "none" : "tozeroy",
       fillcolor: `${COLOURS[0]}22`, hovertemplate: "%{y:.1f}% within %{text}<extra></extra>",
     };

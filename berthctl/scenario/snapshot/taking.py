@@ -1,6 +1,7 @@
 """Reads a source and its targets, and writes the operations that would make them again."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from io import BytesIO
 
@@ -13,12 +14,15 @@ from berth.errors import UserError
 from berth.kube.calls import resource_path
 from berth.kube.client import ApiError
 from berth.kube.objects import Json
+from berth.observability.logs import printable
 from berthctl.cluster import Cluster
 from berthctl.inspection.reading import cordoned_nodes, is_berths
-from berthctl.scenario.contexts import Contexts, targets_of
+from berthctl.scenario.contexts import Contexts, NoContextError, targets_of
 from berthctl.scenario.reading import MAX_JSON_BYTES, MAX_YAML_BYTES, MAX_YAML_VALUES
 from berthctl.scenario.snapshot.fields import SHAPES, scrubbed
-from berthctl.simulation.kinds import KINDS, SOURCES, TARGETS
+from berthctl.simulation.kinds import KINDS, SOURCES, TARGETS, Kind
+from berthctl.simulation.manifests import completed
+from berthctl.simulation.schema import FieldError
 from proxy.core import tolerations
 from proxy.core.pods import SourcePod
 
@@ -43,29 +47,45 @@ class _Reading:
 
     async def read(self, name: str, cluster: Cluster) -> None:
         kept = self.objects[name] = []
-        nodes: set[str] = set()
+        # The names of those that are kept, by kind.
+        known: dict[str, set[str]] = defaultdict(set)
         # Pods before claims, which may belong to them.
         for kind in sorted(SHAPES, key=lambda kind: kind == "ResourceClaim"):
             if kind in _SOURCES_OWN and name != SOURCE_CLUSTER:
                 continue
-            about = KINDS[kind]
-            try:
-                async for found in cluster.items(
-                    resource_path(about.plural, group_version=about.api_version)
-                ):
-                    manifest = scrubbed(about.api_version, kind, found)
-                    if kind == "Pod":
-                        wanted = self._pod(name, found, manifest, nodes)
-                    else:
-                        wanted = self._other(name, found, manifest)
-                    if wanted:
-                        kept.append(manifest)
-                        nodes.update([found["metadata"]["name"]] if kind == "Node" else ())
-            except ApiError as error:
-                if error.reply.code == 403 and kind not in ("Node", "Pod"):
-                    self.warn(f"{name}: you may not list {about.plural}, so they are left out")
-                elif error.reply.code != 404:
-                    raise
+            async for found in self._list(name, cluster, KINDS[kind]):
+                manifest = scrubbed(KINDS[kind].api_version, kind, found)
+                if not self._simulates(name, manifest):
+                    continue
+                if kind == "Pod":
+                    _forget_deleted_class(manifest["spec"], known["PriorityClass"])
+                    wanted = self._pod(name, found, manifest, known["Node"])
+                else:
+                    wanted = self._other(name, found, manifest)
+                if wanted:
+                    kept.append(manifest)
+                    known[kind].add(manifest["metadata"]["name"])
+
+    async def _list(self, name: str, cluster: Cluster, kind: Kind) -> AsyncIterator[Json]:
+        try:
+            async for found in cluster.items(
+                resource_path(kind.plural, group_version=kind.api_version)
+            ):
+                yield found
+        except ApiError as error:
+            if error.reply.code == 403 and kind.name not in ("Node", "Pod"):
+                self.warn(f"{name}: you may not list {kind.plural}, so they are left out")
+            elif error.reply.code != 404:
+                raise
+
+    def _simulates(self, name: str, manifest: Json) -> bool:
+        try:
+            completed(manifest, "")
+        except FieldError as error:
+            what = f"{manifest['kind']} {manifest['metadata']['name']}"
+            self.warn(printable(f"{name}: {what} is left out, for its {error}"))
+            return False
+        return True
 
     def _other(self, name: str, found: Json, manifest: Json) -> bool:
         meta, labels = manifest["metadata"], manifest["metadata"].get("labels", {})
@@ -116,6 +136,16 @@ class _Reading:
         return False
 
 
+def _forget_deleted_class(spec: Json, classes: set[str]) -> None:
+    """The pod keeps its priority, but could not be created again."""
+    if (
+        (name := spec.get("priorityClassName"))
+        and name not in classes
+        and not name.startswith("system-")
+    ):
+        del spec["priorityClassName"]
+
+
 def _mark_placed(pod: Json, target: str, node: str) -> None:
     pod["metadata"].setdefault("annotations", {})[names.PLACED_ON] = f"{target}/{node}"
 
@@ -124,9 +154,13 @@ async def take_snapshot(source: Cluster, contexts: Contexts, warn: Callable[[str
     targets = await targets_of(source)
     others = sorted({t["metadata"]["name"] for t in targets if not t["spec"].get("self")})
     reading = _Reading(await source.cluster_uid(), warn)
-    async with contexts.open(source, others) as clusters:
-        for name, cluster in clusters.items():
-            await reading.read(name, cluster)
+    await reading.read(SOURCE_CLUSTER, source)
+    for name in others:
+        try:
+            async with contexts.open(source, [name]) as clusters:
+                await reading.read(name, clusters[name])
+        except NoContextError as error:
+            warn(f"{error}. Without it, it has no nodes, and its pods wait")
     operations = [*_operations(reading.objects), *map(_cordon, await cordoned_nodes(source))]
     if len(operations) > MAX_OPERATIONS:
         warn(f"it has {len(operations):,} objects, and a scenario may have {MAX_OPERATIONS:,}")
