@@ -77,6 +77,7 @@ class Operator:
                     self._patch(operation.id, action, operation.patch_operation)
                 else:
                     self._delete(action)
+                self._cluster(action.cluster).api.deliver_news()
                 on_action()
         except FieldError as error:
             raise plan.mistake(operation, str(error)) from None
@@ -194,9 +195,7 @@ class Operator:
             self._workloads.remove(stored.view.metadata.uid)
 
     def _changed(self, operation: str, cluster: Cluster, action: Action) -> None:
-        if action.kind in TARGETS:
-            cluster.api.deliver_news()
-        elif action.kind == "Namespace" and cluster is self._world.source:
+        if action.kind == "Namespace" and cluster is self._world.source:
             self._world.declared_namespaces[action.name] = self._find(action, "")[1].json
         elif action.kind in WORKLOADS:
             if cluster is not self._world.source:

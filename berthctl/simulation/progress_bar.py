@@ -17,7 +17,7 @@ class ProgressBar(Progress):
             bars.TimeElapsedColumn(),
             console=Console(stderr=True),
             transient=True,
-            refresh_per_second=4,
+            refresh_per_second=2,
         )
         self._task = self.display.add_task("Checking", total=None)
         self._done, self._stride = 0, 1

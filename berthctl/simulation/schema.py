@@ -7,8 +7,9 @@ from typing import Any
 
 from berth.kube.objects import Json
 
-_QUANTITY_MAPS = ("requests", "limits", "allocatable", "capacity", "overhead")
-_QUANTITIES = ("sizeLimit", "divisor")
+_QUANTITY_FIELD = re.compile(
+    r"\.(requests|limits|allocatable|capacity|overhead)\[(?!\d+\])|\.(sizeLimit|divisor)$"
+)
 _QUANTITY = re.compile(
     r"\+?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][-+]?\d{1,3}|[numkMGTPE]|[KMGTPE]i)?"
 )
@@ -16,6 +17,7 @@ _SCALARS: dict[str, tuple[type, str]] = {
     "str": (str, "text; put it in quotes"),
     "int": (int, "a whole number"),
     "bool": (bool, "true or false"),
+    "bytes": (str, "text in base64"),
     "datetime": (str, "a time"),
 }
 # The server fills these in.
@@ -34,7 +36,7 @@ def conformed(manifest: Json, model: str, field: str) -> Json:
 
 
 def _conformed(value: Any, kind: str, field: str) -> Any:
-    if kind == "str" and _is_quantity(field):
+    if kind == "str" and _QUANTITY_FIELD.search(field):
         if not _QUANTITY.fullmatch(text := str(value).strip()):
             raise FieldError(field, f"{text[:80]!r} is not a quantity such as 2, 500m or 4Gi")
         return text
@@ -68,13 +70,6 @@ def _conformed(value: Any, kind: str, field: str) -> Any:
         raise FieldError(f"{field}.{missing}", "is required")
     given = ((key, item) for key, item in value.items() if key and item is not None)
     return {key: _conformed(item, known[key], f"{field}.{key}") for key, item in given}
-
-
-def _is_quantity(field: str) -> bool:
-    """A device's capacity is a map of objects, each with a `value`."""
-    if field.endswith(("]", "].value")):
-        return field.rpartition("[")[0].endswith(_QUANTITY_MAPS)
-    return field.endswith(_QUANTITIES)
 
 
 @cache

@@ -54,6 +54,7 @@ BEFORE_THE_RUN = [
     (create(workload("Job", "a", pod(), completions=10**9)), f"{OBJECT}.spec.completions: more"),
     (create(manifest("ClusterTarget", "a", spec={"wait": 1})), f"{OBJECT}.spec.wait: unknown"),
     (create(manifest("ClusterTarget", "a"), cluster="a"), "cluster: a ClusterTarget belongs in"),
+    (create(manifest("Secret", "a", data={"a": 1})), f"{OBJECT}.data[a]: must be text"),
     (delete("Namespace", "a"), "deleteOperation.typeMeta.kind: deleting a Namespace is not"),
 ]
 DURING_THE_RUN = [
