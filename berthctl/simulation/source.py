@@ -75,7 +75,7 @@ class Proxy:
         # The reply to its own write has often brought this version already.
         known = pods.roster.pods.get(meta.uid)
         if not known or known.pod.metadata.resource_version != meta.resource_version:
-            pods.pod_changed(SourcePod.parse(stored.raw))
+            pods.pod_changed(SourcePod.parse(stored.raw, stored.view))
 
     def _original_changed(self, kind: Followed, stored: Stored, last: bool) -> None:
         supply = self.core.pods.supply

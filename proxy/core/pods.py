@@ -45,8 +45,8 @@ class SourcePod:
     outline: Outline
 
     @classmethod
-    def parse(cls, raw: bytes | msgspec.Raw) -> "SourcePod":
-        view = decode_pod(raw)
+    def parse(cls, raw: bytes | msgspec.Raw, view: Pod | None = None) -> "SourcePod":
+        view = view or decode_pod(raw)
         if labelled := wishes_in_labels(view.metadata):
             meta = replace(view.metadata, annotations=view.metadata.annotations | labelled)
             view = replace(view, metadata=meta)
