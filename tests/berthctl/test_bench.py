@@ -119,3 +119,12 @@ def test_bench_compares_two_targets_with_many():
     assert [(each["targets"], each["placed"]) for each in (few, many)] == [(2, 240), (12, 240)]
     assert many["fewest"] > 0
     assert report["proxy_cpu_ratio"] == many["proxy_cpu_ms_per_pod"] / few["proxy_cpu_ms_per_pod"]
+
+
+@pytest.mark.slow
+def test_bench_times_a_start_on_a_full_cluster():
+    report = json.loads(
+        berthctl("bench", "--cold-start", "--nodes=6", "--pods=501", "--json").stdout
+    )
+    (own,), (other,) = report["starts"]["berth"], report["starts"]["lifted"]
+    assert min(*own.values(), *other.values()) > 0
