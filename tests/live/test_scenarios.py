@@ -69,6 +69,7 @@ def test_offline_and_live_place_alike(sandbox, tmp_path):
     assert leftovers(sandbox) == sandbox.source.get(SCENARIOS)["items"] == []
 
 
+@pytest.mark.slow
 def test_with_kube_scheduler_it_records_outcomes_and_changes_only_its_own(sandbox, tmp_path):
     target, namespace = sandbox.targets[0], sandbox.source.namespace
     sandbox.source.create(pod_json("theirs", schedulingGates=[{"name": "stay"}]))

@@ -56,6 +56,7 @@ def test_a_snapshot_has_no_secrets_and_simulates_as_it_is(sandbox, tmp_path):
     assert [usage[t.name]["requested"]["cpu"] for t in (first, second)] == [5000, 3000]
 
 
+@pytest.mark.slow
 def test_a_context_counts_only_if_it_leads_to_its_target(sandbox, tmp_path):
     config = json.loads(sandbox.folder.kubeconfig.read_text())
     contexts = {each["name"]: each for each in config["contexts"]}
