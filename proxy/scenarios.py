@@ -140,7 +140,7 @@ class Scenarios:
         ]
         if run.size > MAX_HEARD_BYTES:
             notes.append(f"A step's attempts past the first {MAX_HEARD_BYTES >> 20} MiB are lost")
-        return tuple(notes)
+        return (*notes, *sorted(run.remarks))
 
 
 async def _until(holds: Callable[[], bool]) -> None:

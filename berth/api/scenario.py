@@ -57,14 +57,17 @@ class CreateOperation(_Part):
     def _identified(cls, manifest: Json) -> Json:
         meta = manifest.get("metadata")
         meta = meta if isinstance(meta, dict) else {}
+        name = meta.get("name")
         for field, text in (
             ("apiVersion", manifest.get("apiVersion")),
             ("kind", manifest.get("kind")),
-            ("metadata.name", meta.get("name") or meta.get("generateName")),
+            ("metadata.name", meta.get("generateName") if name in (None, "") else name),
             ("metadata.namespace", meta.get("namespace") or "default"),
         ):
             if not text or not isinstance(text, str):
-                raise ValueError(f"{field} {'must be text' if text else 'is required'}")
+                raise ValueError(
+                    f"{field} {'is required' if text in (None, '') else 'must be text'}"
+                )
         return manifest
 
 
@@ -156,6 +159,7 @@ class DoneOperation(_Part):
 
 
 _VERBS = ("create", "patch", "delete", "link", "wait", "expect", "done")
+_VERB_FIELDS = tuple((verb, f"{verb}_operation") for verb in _VERBS)
 
 
 class Operation(_Part):
@@ -199,7 +203,7 @@ class Operation(_Part):
         return self
 
     def _verbs(self) -> list[str]:
-        return [verb for verb in _VERBS if getattr(self, f"{verb}_operation")]
+        return [verb for verb, field in _VERB_FIELDS if getattr(self, field) is not None]
 
     @property
     def verb(self) -> str:

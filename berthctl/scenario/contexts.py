@@ -13,6 +13,8 @@ from berthctl.cluster import Cluster, open_cluster
 from berthctl.kubeconfig import context_names, read_kubeconfig
 from berthctl.link.parts import Mark
 
+_LISTED = 10
+
 
 class NoContextError(UserError):
     pass
@@ -49,6 +51,7 @@ class Contexts:
                     cluster = await stack.enter_async_context(
                         open_cluster(self.kubeconfig, context)
                     )
+                    await _check_name(source, name, cluster)
                 else:
                     cluster = await stack.enter_async_context(self._by_name(source, name))
                 clusters[name] = cluster
@@ -58,9 +61,13 @@ class Contexts:
     async def _by_name(self, source: Cluster, name: str) -> AsyncIterator[Cluster]:
         """A context of that name counts only if it leads to where the target was linked."""
         advice = f"name its context with --cluster {name}=CONTEXT"
-        marks = (Mark.of(t) for t in await targets_of(source) if t["metadata"]["name"] == name)
-        if not (linked := {mark.target_uid for mark in marks if mark}):
-            raise NoContextError(f"cluster {name}: `berthctl link` made no such target; {advice}")
+        links = await _links(source)
+        if not (linked := {uid for target, uid in links if target == name}):
+            made = ", ".join(sorted({target for target, _ in links})[:_LISTED]) or "none"
+            raise NoContextError(
+                f"cluster {name}: `berthctl link` made no such target (it made {made}). "
+                f"Use a target's name or, for any other cluster, {advice}"
+            )
         try:
             known = context_names(read_kubeconfig(self.kubeconfig))
         except UserError:
@@ -71,6 +78,23 @@ class Contexts:
             if await cluster.cluster_uid() not in linked:
                 raise UserError(f"cluster {name}: the context {name} leads elsewhere; {advice}")
             yield cluster
+
+
+async def _check_name(source: Cluster, name: str, cluster: Cluster) -> None:
+    """Wishes, policies and results all go by the target's own name."""
+    own = await cluster.cluster_uid()
+    known_as = {target for target, uid in await _links(source) if uid == own}
+    if known_as and name not in known_as:
+        raise UserError(
+            f"cluster {name}: the context {cluster.context} leads to the target {min(known_as)}; "
+            "call it by that name"
+        )
+
+
+async def _links(source: Cluster) -> list[tuple[str, str]]:
+    """The name and the cluster's UID of each target that `berthctl link` made."""
+    marks = ((target["metadata"]["name"], Mark.of(target)) for target in await targets_of(source))
+    return [(name, mark.target_uid) for name, mark in marks if mark]
 
 
 async def targets_of(source: Cluster) -> list[Json]:

@@ -8,6 +8,8 @@ from berth.api.scenario import ExpectOperation, Operation
 from berth.api.scenario_results import Finding, PodResult
 from berth.api.selectors import parse_selector
 from berth.kube.matching import satisfies_all
+from berthctl.scenario.plan import label_of
+from berthctl.scenario.printing import fate
 
 
 def judge(operation: Operation, pods: Iterable[PodResult]) -> Finding:
@@ -21,10 +23,18 @@ def judge(operation: Operation, pods: Iterable[PodResult]) -> Finding:
     message = f"expected {number} {_describe(wanted)}, found {found} of {len(picked)}"
     if others and found < least:
         pod = others[0]
-        place = f" on {pod.target}/{pod.node} after {pod.wait or 0:g}s" if pod.node else ""
         why = f": {pod.reason}" if pod.reason else ""
-        message += f"; {pod.namespace}/{pod.name} is {pod.state}{place}{why}"
+        message += f"; {pod.namespace}/{pod.name} is {fate(pod)}{why}"
     return Finding(operation.id, operation.step, met, message)
+
+
+def stray(operation: Operation, targets: Iterable[str]) -> str:
+    """A mistyped target has no pods, so `count: 0` would always be met."""
+    wanted = operation.expect_operation
+    if not wanted or not wanted.target or any(_matches(t, wanted.target) for t in targets):
+        return ""
+    cause = f"expectOperation.target: no step has had a target {wanted.target[:80]!r}"
+    return f"{label_of(operation.id)}: {cause}"
 
 
 def _bounds(wanted: ExpectOperation, picked: int) -> tuple[int, float, str]:

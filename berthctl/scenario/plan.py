@@ -94,11 +94,14 @@ def actions(operation: Operation) -> Iterator[Action]:
 
 def summary(operation: Operation) -> str:
     if subject := _subject(operation):
-        last = "" if operation.replicas is None else f"-1..{operation.replicas}"
-        return f"{subject.kind} {subject.name}{last}"
+        return f"{subject.kind} {as_range(subject.name, operation.replicas)}"
     if link := operation.link_operation:
         return link.state + (f", delay {link.delay:g}s" if link.delay else "")
     return f"{operation.wait_operation.duration:g}s" if operation.wait_operation else ""
+
+
+def as_range(name: str, count: int | None) -> str:
+    return name if count is None else f"{name}-1" + (f"..{count}" if count != 1 else "")
 
 
 def check_plan(spec: ScenarioSpec) -> None:

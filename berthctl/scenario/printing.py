@@ -79,7 +79,7 @@ def share(usage: Usage, resource: str) -> str:
 
 
 def fate(pod: PodResult) -> str:
-    place = f" on {pod.target}/{pod.node} after {seconds(pod.wait or 0)}" if pod.node else ""
+    place = f" on {pod.target}/{pod.node} (waited {seconds(pod.wait or 0)})" if pod.node else ""
     return f"{pod.state}{place}" + (", then deleted" if pod.deleted else "")
 
 

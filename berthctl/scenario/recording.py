@@ -18,9 +18,10 @@ from berth.kube.footprint import footprint
 from berth.kube.objects import Json, Node, Pod, find_condition
 from berth.kube.quantity import amounts
 from berthctl.scenario import plan
-from berthctl.scenario.expectations import judge
+from berthctl.scenario.expectations import judge, stray
 
 _NOT_TRIED = "not tried yet"
+_MAX_NOTES = 1000
 _MAX_REASON = 300
 
 
@@ -37,6 +38,7 @@ class Recorder:
         self._attempts: dict[str, list[ScheduleResult]] = {}
         self._waits: list[float] = []
         self._done = False
+        self._expected: list[Operation] = []
 
     @property
     def step(self) -> results.Step:
@@ -50,14 +52,12 @@ class Recorder:
         self.status.step_status.phase = phase
 
     def note(self, text: str) -> None:
-        if text not in self.result.notes:
+        if len(self.result.notes) < _MAX_NOTES and text not in self.result.notes:
             self.result.notes.append(text)
 
     def operated(self, operation: Operation, now: float) -> None:
-        last = f"-1..{operation.cluster_replicas}" if operation.cluster_replicas else ""
-        what = results.OperationEvent(
-            operation.verb, operation.cluster + last, plan.summary(operation)
-        )
+        clusters = plan.as_range(operation.cluster, operation.cluster_replicas)
+        what = results.OperationEvent(operation.verb, clusters, plan.summary(operation))
         self._add(results.Event(operation.id, self.step, round(now, 6), what))
 
     def attempted(self, uid: str, attempt: ScheduleResult) -> None:
@@ -112,6 +112,7 @@ class Recorder:
         for operation in step.expectations:
             self.operated(operation, now)
             self.result.expectations.append(judge(operation, pods))
+            self._expected.append(operation)
         if step.done:
             self.operated(step.done, now)
             self._done = True
@@ -123,7 +124,11 @@ class Recorder:
     def finish(self) -> results.Status:
         if self.status.phase == "Failed":
             return self.status
-        if unmet := [finding for finding in self.result.expectations if not finding.met]:
+        targets = {name for step in self.result.steps for name in step.clusters}
+        targets.update(pod.target for pod in self.result.pods)
+        if mistake := next(filter(None, (stray(o, targets) for o in self._expected)), None):
+            self.fail(mistake)
+        elif unmet := [finding for finding in self.result.expectations if not finding.met]:
             more = f" (and {len(unmet) - 1} more)" if unmet[1:] else ""
             self.fail(f"{plan.label_of(unmet[0].id)}: {unmet[0].message}{more}")
         else:
@@ -164,6 +169,9 @@ def _update(record: PodResult, pod: Pod) -> None:
 @lru_cache(maxsize=256)
 def short_reason(message: str) -> str:
     """The causes in a pod's message, without the targets that gave them and the counts."""
+    if re.match(r"0/\d+ nodes", message):
+        # kube-scheduler goes on about its PostFilter plugins.
+        message = message.partition(". ")[0]
     message = re.sub(r"^0/\d+ targets are available\. ", "", message)
     causes: set[str] = set()
     for answer in re.split(r"(?:^|(?<=\.) )[-a-z0-9./]+: ", message):

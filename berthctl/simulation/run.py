@@ -79,6 +79,7 @@ class _Run:
         # The pending pods that the progress has not counted in this step.
         self._untried: set[str] = set()
         Attempts(world, recorder, detail)
+        world.proxy.core.pods.placing.on_remark = lambda _, remark: recorder.note(remark)
         world.source.api.watch("Pod", self._pod_changed)
         self._operator = Operator(world, spec, recorder.note)
 

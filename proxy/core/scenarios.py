@@ -26,6 +26,7 @@ from proxy.core.tracing import trace_targets
 
 # Per scenario and turn, deflated.
 MAX_HEARD_BYTES = 128 * 2**20
+_MAX_REMARKS = 20
 
 
 @dataclass
@@ -34,6 +35,7 @@ class Run:
     heard: list[Heard] = field(default_factory=list)
     size: int = 0
     tries: Counter[str] = field(default_factory=Counter)
+    remarks: set[str] = field(default_factory=set)
 
 
 class ScenarioPods:
@@ -42,6 +44,7 @@ class ScenarioPods:
         self.runs: dict[str, Run] = {}
         self._clock = clock
         self._core = core
+        core.pods.placing.on_remark = self._remarked
 
     def follow(self, uid: str, paused: bool) -> None:
         run = self.runs.setdefault(uid, Run())
@@ -99,6 +102,10 @@ class ScenarioPods:
     def _is_paused(self, pod: SourcePod) -> bool:
         run = self._run_of(pod)
         return run is not None and run.paused
+
+    def _remarked(self, pod: SourcePod, remark: str) -> None:
+        if (run := self._run_of(pod)) and len(run.remarks) < _MAX_REMARKS:
+            run.remarks.add(remark)
 
     def _decided(
         self, applicant: Applicant, round_: Round, group: Group, chosen: Target | None

@@ -13,7 +13,7 @@ from berth.kube.objects import PREFERRED
 from berthctl.bench.workloads import synthetic
 from berthctl.scenario import comparing, printing
 from berthctl.scenario.reading import parse_scenario, read_scenario
-from berthctl.scenario.recording import as_json
+from berthctl.scenario.recording import as_json, short_reason
 from berthctl.simulation import attempts
 from berthctl.simulation.run import simulate
 from berthctl.simulation.settings import load_settings
@@ -241,7 +241,8 @@ CASES = {
 def test_pods_after_each_step(name):
     operations, expected = CASES[name]
     status = run(*operations)
-    assert (status.phase, status.message, status.scenario_result.notes) == ("Paused", "", [])
+    notes = [note for note in status.scenario_result.notes if not note.startswith(names.PREFER)]
+    assert (status.phase, status.message, notes) == ("Paused", "", [])
     steps = status.scenario_result.steps
     assert [(step.placed, sum(step.pending.values())) for step in steps] == expected
     assert not any("not tried yet" in step.pending for step in steps)
@@ -387,6 +388,30 @@ def test_expectations(wanted, met):
     )
     assert status.phase == ("Succeeded" if met else "Failed")
     assert status.message.startswith("operation 'it': expected") != met
+
+
+def test_a_mistyped_target_fails_an_expectation_that_it_would_always_meet():
+    none_there = {"id": "it", "expectOperation": {"target": "eats", "count": 0}}
+    status = run(nodes("east"), none_there, nodes("west", step=2))
+    assert (
+        status.message == "operation 'it': expectOperation.target: no step has had a target 'eats'"
+    )
+    not_yet = {"expectOperation": {"target": "west", "count": 0}}
+    assert run(nodes("east"), not_yet, nodes("west", step=2)).phase == "Paused"
+
+
+def test_a_mistyped_wish_gets_a_note():
+    notes = run(nodes("east"), web(2, {names.PREFER: "eats"})).scenario_result.notes
+    assert notes == ["berth.dev/prefer: no Target or ClusterTarget is named eats"]
+
+
+@pytest.mark.parametrize("after", ["no new claims to deallocate, ", ""])
+def test_the_causes_in_a_message_of_kube_schedulers(after):
+    message = (
+        "0/4 nodes are available: 2 Insufficient nvidia.com/gpu, 2 node(s) were unschedulable. "
+        f"{after}preemption: 0/4 nodes are available: 4 No preemption victims found."
+    )
+    assert short_reason(message) == "Insufficient nvidia.com/gpu; node(s) were unschedulable"
 
 
 @pytest.mark.parametrize("name", ["region-outage", "cloud-burst", "slow-target"])

@@ -3,6 +3,7 @@ import signal
 import subprocess
 from collections import Counter
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -120,6 +121,17 @@ def test_a_mistake_fails_the_run_and_harms_nothing(sandbox, tmp_path, operations
     assert (status["phase"], cause in status["message"]) == ("Failed", True), status["message"]
     assert leftovers(sandbox) == []
     assert sandbox.targets[0].get("/api/v1/nodes/node-1")
+
+
+@pytest.mark.slow
+def test_a_shipped_scenario_runs_as_it_is_but_not_under_other_names(sandbox, tmp_path):
+    shipped = Path(__file__).parents[2] / "config/scenarios/cloud-burst.yaml"
+    status = read_in(sandbox, "scenario", "run", shipped)["status"]
+    assert status["phase"] == "Succeeded", status["message"]
+    file = written(tmp_path, scenario(add_node(1, "cloud", "a", 1)))
+    status = read_in(sandbox, "scenario", "run", file, "--cluster", "cloud=target-2")["status"]
+    assert "leads to the target target-2; call it by that name" in status["message"]
+    assert leftovers(sandbox) == []
 
 
 @pytest.mark.slow

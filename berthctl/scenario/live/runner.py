@@ -13,6 +13,7 @@ from berth.kube.calls import resource_path
 from berth.kube.client import ApiError
 from berth.kube.objects import Pod
 from berthctl.cluster import Cluster
+from berthctl.scenario.contexts import targets_of
 from berthctl.scenario.live.attempts import Attempts, Change, fetch
 from berthctl.scenario.live.checks import schedulers_of
 from berthctl.scenario.live.claim import Claim
@@ -119,7 +120,11 @@ class Runner:
             await asyncio.sleep(operation.wait_operation.duration)
             await self._in_time(self._schedule())
         usage = dict(self._answer.usage) if self._answer else {}
-        for name in [name for name in self._sites if name not in usage]:
+        shown = set(usage)
+        targets = await targets_of(self._sites[SOURCE_CLUSTER].cluster)
+        if any(t["spec"].get("self") and t["metadata"]["name"] in usage for t in targets):
+            shown.add(SOURCE_CLUSTER)
+        for name in [name for name in self._sites if name not in shown]:
             if (own := await self._sites[name].usage()).nodes:
                 usage[name] = own
         self._recorder.enter("ControllerCompleted")

@@ -50,6 +50,7 @@ class Placing:
         self._teller = teller
         self._advance = advance
         self.direct = DirectBinder(clock, offering, gangs, writer, advance)
+        self.on_remark: Callable[[SourcePod, str], None] = lambda *_: None
         # Picks the pods that a scenario has paused.
         self.paused: Callable[[SourcePod], bool] | None = None
 
@@ -158,6 +159,7 @@ class Placing:
         if (group := applicant.group) and group is not before and not tracked.claim:
             for remark in remarks.on_pod(pod.metadata, group.wishes, self._fleet):
                 self._teller.events(pod).record(pod.metadata, "DoubtfulWish", remark, warning=True)
+                self.on_remark(pod, remark)
 
     def _recorded(self, tracked: Tracked, pick: Pick, choice: Choice, reply: Reply) -> None:
         if reply.code in (404, 409):
