@@ -87,7 +87,20 @@ class LiveDra:
         self._use(self._assumed[holder], 1)
 
     def forget(self, holder: Hashable) -> None:
-        self._use(self._assumed.pop(holder, ()), -1)
+        released = self._assumed.pop(holder, ())
+        self._use(released, -1)
+        for device in released:
+            if device not in self._users:
+                self._pass_on(device)
+
+    def _pass_on(self, free: DeviceId) -> None:
+        """The scheduler may have given one holder's device to another, and left it this one."""
+        for devices in self._assumed.values():
+            for index, device in enumerate(devices):
+                if self._users[device] > 1 and device[:2] == free[:2]:
+                    devices[index] = free
+                    self._use([device], -1)
+                    return self._use([free], 1)
 
     def _slice_changed(self, old: Object | None, new: Object | None) -> None:
         self._devices = None

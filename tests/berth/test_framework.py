@@ -70,9 +70,7 @@ def test_only_the_first_plugin_against_a_row_is_heard():
     profile = build()
     filtered = profile.filter(profile.prepare(pod("full")), ALL)
     assert filtered.feasible.tolist() == [False, False, True]
-    causes = [
-        (reason, rows.tolist().index(True), rows.sum()) for reason, rows, _ in filtered.causes(ALL)
-    ]
+    causes = [(v.reason, v.rows.tolist().index(True), v.rows.sum()) for v in filtered.causes(ALL)]
     assert causes == [("first", 0, 1), ("second with state", 1, 1)]
 
 

@@ -109,6 +109,8 @@ def test_changes_that_cannot_help_cause_no_second_look(monkeypatch):
     bench, looks = half_full(), []
     assert bench.offer(cpu=3).HasField("refusal")
     judge = Fitter.judge
+    # Or the lack of CPU would spare every look, and the hints would go untested.
+    monkeypatch.setattr("candidate.core.waitlist._is_hopeless", lambda *_: False)
     monkeypatch.setattr(Fitter, "judge", lambda *arguments: looks.append(1) or judge(*arguments))
     bench.core.ledger.pod_changed(pod("added", nodeName="node"))
     bench.core.snapshot.objects.put(Change.VOLUME, Object())
@@ -169,6 +171,19 @@ def test_simulated_devices_go_to_one_pod_each():
     assert (
         "cannot allocate all claims" in bench.offer("late", **wanting_devices("any")).refusal.reason
     )
+
+
+def test_a_device_stays_taken_when_the_scheduler_gives_pods_each_others():
+    dra = SimulatedDra(device_objects("default", {"a": ["large", "large"], "b": ["large"]}))
+    first, second, _ = (device.id for device in dra.devices())
+    dra.assume("early", [first])
+    dra.assume("late", [second])
+    dra.assume("scheduler", [first])
+    dra.allocate("scheduler", "default", "claim-of-late")
+    dra.forget("late")
+    assert dra.free().tolist() == [False, False, True]
+    dra.forget("early")
+    assert dra.free().tolist() == [False, True, True]
 
 
 DEVICE = {

@@ -54,7 +54,7 @@ def test_example_plugins_and_a_second_profile(sandbox):
         source.delete("pods")
         eventually(lambda: not source.pods())
     finally:
-        source.patch(target_path("target-1"), {"metadata": {"labels": None}})
+        source.patch(target_path("target-1"), {"metadata": {"labels": dict.fromkeys(east)}})
         with sandbox.killed(*files):
             for name, file in files.items():
                 file.write_text(plain)
