@@ -1,7 +1,7 @@
 """A clock that jumps to the next timer."""
 
 import heapq
-import itertools
+from collections import deque
 from collections.abc import Callable
 
 # The wall time at which every simulation starts.
@@ -23,8 +23,9 @@ class VirtualClock:
 
     def __init__(self) -> None:
         self._now = 0.0
-        self._timers: list[tuple[float, int, _Timer]] = []
-        self._order = itertools.count()
+        # The clock stands still during a burst, so many timers share few moments.
+        self._moments: list[float] = []
+        self._timers: dict[float, deque[_Timer]] = {}
 
     def now(self) -> float:
         return self._now
@@ -33,22 +34,29 @@ class VirtualClock:
         return EPOCH + self._now
 
     def after(self, seconds: float, callback: Callable[[], object]) -> _Timer:
-        timer = _Timer(callback)
-        heapq.heappush(self._timers, (self._now + max(seconds, 0), next(self._order), timer))
+        timer, due = _Timer(callback), self._now + max(seconds, 0)
+        if due not in self._timers:
+            self._timers[due] = deque()
+            heapq.heappush(self._moments, due)
+        self._timers[due].append(timer)
         return timer
 
     def advance(self, seconds: float = 0.0) -> None:
         self.run_until(self._now + seconds)
 
     def run_until(self, end: float) -> None:
-        timers = self._timers
-        while timers and timers[0][0] <= end:
-            self._now, _, timer = heapq.heappop(timers)
-            if timer.callback:
-                timer.callback()
+        while (due := self.next_due()) is not None and due <= end:
+            self._now = due
+            if callback := self._timers[due].popleft().callback:
+                callback()
         self._now = end
 
     def next_due(self) -> float | None:
-        while self._timers and not self._timers[0][2].callback:
-            heapq.heappop(self._timers)
-        return self._timers[0][0] if self._timers else None
+        while self._moments:
+            timers = self._timers[self._moments[0]]
+            while timers and not timers[0].callback:
+                timers.popleft()
+            if timers:
+                return self._moments[0]
+            del self._timers[heapq.heappop(self._moments)]
+        return None

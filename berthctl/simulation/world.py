@@ -112,4 +112,5 @@ class World:
         """A candidate spaces out its rechecks by the clock, which stands still during a burst."""
         if self._hurried.get(candidate) != self.progress:
             self._hurried[candidate] = self.progress
-            candidate.core.announce_room()
+            # Only policies read it.
+            candidate.core.announce_room(capacity=bool(self.proxy.core.fleet.policies))

@@ -105,7 +105,8 @@ class Grants:
         """A Source in the namespace goes before the ClusterSource."""
         grants = self._grants.get(source, {})
         # A Source with a mistake in it may have been meant to limit the ClusterSource.
-        if not namespace or (source, namespace) in map(self._by_uid.get, self._problems):
+        mistaken = self._problems and (source, namespace) in map(self._by_uid.get, self._problems)
+        if not namespace or mistaken:
             return None
         if namespace in grants:
             return grants[namespace]
@@ -115,7 +116,7 @@ class Grants:
         if namespace.startswith("kube-") or namespace == self._own_namespace:
             return None
         for pattern in wide.namespaces:
-            if fnmatchcase(namespace, pattern):
+            if pattern == "*" or fnmatchcase(namespace, pattern):
                 return wide
         return None
 

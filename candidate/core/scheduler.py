@@ -231,11 +231,12 @@ class CandidateScheduler:
             case "catch_up" if self.on_catch_up:
                 self.on_catch_up(session, message.catch_up)
 
-    def announce_room(self) -> None:
+    def announce_room(self, *, capacity: bool = True) -> None:
         """Without the pause that spaces out rechecks."""
         self._waitlist.hurry()
         self._gangs.waitlist.hurry()
-        self.report_capacity()
+        if capacity:
+            self.report_capacity()
 
     def session_of(self, pod: Identity) -> Session | None:
         return self._sessions.owning(pod)

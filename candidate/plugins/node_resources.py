@@ -82,9 +82,9 @@ def capacity(nodes: NodeLister, resource: str) -> tuple[Scores, Scores | float]:
 
 
 def left_over(free: Column, wanted: int) -> Scores:
-    left = (free - wanted).astype(float)
-    left[left < 0] = 0
-    return left
+    """A new array, which the caller may change."""
+    left = free - wanted
+    return np.maximum(left, 0, out=left).astype(float)
 
 
 class _Wants(NamedTuple):
@@ -137,15 +137,18 @@ class NodeResourcesFit(Plugin[NodeLister]):
             size, has = capacity(self.snapshot, name)
             scores = self._score_one(left_over(self.snapshot.free_for_scoring(name), wanted), size)
             counted = weight * (has if self._shape is None else has * (scores > 0))
-            total += scores * counted
-            weights += counted
-        mean = total / np.maximum(weights, 1.0)
-        result: Scores | float = np.floor(mean if self._shape is None else mean + 0.5)
+            scores *= counted
+            scores += total
+            total, weights = scores, weights + counted
+        total /= np.maximum(weights, 1.0)
+        result: Scores | float = np.floor(total if self._shape is None else total + 0.5)
         return result
 
     def _score_one(self, left: Scores, size: Scores) -> Any:
         if self._strategy.type == "LeastAllocated":
-            return np.floor(left * 100.0 / size)
+            left *= 100.0
+            left /= size
+            return np.floor(left, left)
         used = np.floor((size - left) * 100 / size)
         return used if self._shape is None else self._shape[used.astype(np.intp)]
 

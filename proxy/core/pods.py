@@ -1,7 +1,5 @@
 """A source pod, and the marks on it from which a restarted proxy carries on."""
 
-from dataclasses import dataclass
-
 import msgspec
 from msgspec.structs import replace
 
@@ -34,9 +32,9 @@ class Choice(Fields, frozen=True):
 _decode_choice = msgspec.json.Decoder(Choice).decode
 
 
-@dataclass(frozen=True, slots=True)
-class SourcePod:
+class SourcePod(msgspec.Struct, frozen=True, gc=False):
     view: Pod
+    metadata: Meta
     # All of its JSON, for as long as a delegate may have to be made from it.
     raw: bytes
     choice: Choice | None
@@ -54,11 +52,8 @@ class SourcePod:
         # An emptied mark says that the kubelet rejected the delegate, which is being replaced.
         replacing = choice is not None and view.metadata.annotations.get(PLACED_ON) == ""
         placed = bool(view.spec.node_name) and not replacing
-        return cls(view, b"" if placed else bytes(raw), choice, placed, outline_of(raw))
-
-    @property
-    def metadata(self) -> Meta:
-        return self.view.metadata
+        kept = b"" if placed else bytes(raw)
+        return cls(view, view.metadata, kept, choice, placed, outline_of(raw))
 
     @property
     def deleting(self) -> bool:
