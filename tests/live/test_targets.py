@@ -15,7 +15,10 @@ CLUSTER_SOURCE = f"/apis/{names.API_VERSION}/clustersources/source"
 
 
 def test_target_shows_capacity_and_its_node_offers_none(sandbox):
-    status = sandbox.source.get(target_path("target-2"))["status"]
+    path = target_path("target-2")
+    # It lags by some seconds, and other tests add and remove nodes.
+    eventually(lambda: sandbox.source.get(path)["status"]["nodes"] == 3)
+    status = sandbox.source.get(path)["status"]
     assert (status["allocatable"]["cpu"], status["allocatable"]["memory"]) == ("24", "96Gi")
     node = sandbox.source.get(f"/api/v1/nodes/{status['virtualNode']}")
     assert set(node["status"]["allocatable"].values()) == {"0"}

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from io import BytesIO
 
 import msgspec
@@ -109,7 +109,7 @@ class _Reading:
         if found.get("status", {}).get("phase") in ("Succeeded", "Failed"):
             return False
         raw = msgspec.json.encode(found) if name == SOURCE_CLUSTER else b""
-        pod = replace(SourcePod.parse(raw), raw=raw) if raw else None
+        pod = msgspec.structs.replace(SourcePod.parse(raw), raw=raw) if raw else None
         at_home = spec.get("nodeName") in nodes
         if pod and is_berths(pod) and (pod.placed_in or not at_home):
             if at_home:
