@@ -26,7 +26,8 @@ from berth.link.transport import TLS_FILES
 from berthctl.bench import meters
 from berthctl.bench.observer import Observer
 from berthctl.bench.simulated_targets import SimulatedTarget
-from berthctl.bench.workloads import BenchPod, Size, Workload
+from berthctl.bench.trial import QUIET_SECONDS, WARM_UP
+from berthctl.bench.workloads import Workload
 from berthctl.objects import create_all, until
 from berthctl.sandbox.bring_up import Plan, Progress, admin_clients, temporary
 from berthctl.sandbox.control_plane import LOOPBACK, PYTHON, SOURCE, free_port
@@ -36,8 +37,6 @@ from berthctl.sandbox.processes import Folder
 FEW = 2
 _CANDIDATES = "simulated-targets"
 _SECRET = "bench-link"
-_WARM_UP = BenchPod("bench-warm-up", Size(0, 0))
-_QUIET_SECONDS = 1.5
 
 
 @dataclass(frozen=True)
@@ -94,7 +93,7 @@ async def _try(load: Workload, count: int, progress: Progress) -> Result:
         await create_all(source, [*_start_targets(folder, load, count), *load.policies()])
         await until("the links to the targets", lambda: _linked(folder, source))
         watcher = tasks.create_task(observer.watches[0].run())
-        await create_all(source, [load.manifest(_WARM_UP, PROXY_SCHEDULER)])
+        await create_all(source, [load.manifest(WARM_UP, PROXY_SCHEDULER)])
         await observer.until("placed", lambda: len(observer.placed_at), 1)
         progress(f"  Placing {len(load.pods):,} pods")
         result = await _measure(load, count, folder, source, observer)
@@ -104,9 +103,7 @@ async def _try(load: Workload, count: int, progress: Progress) -> Result:
 
 def _start_targets(folder: Folder, load: Workload, count: int) -> list[Json]:
     """Returns what the source needs in order to link to them."""
-    ports: set[int] = set()
-    while len(ports) < count:
-        ports.add(free_port())
+    ports = [free_port() for _ in range(count)]
     targets = [
         SimulatedTarget(f"target-{row + 1}", port, list(load.cluster(load.nodes[row::count])))
         for row, port in enumerate(ports)
@@ -147,7 +144,7 @@ async def _measure(
     load: Workload, count: int, folder: Folder, source: Client, observer: Observer
 ) -> Result:
     async def quiet() -> bool:
-        return time.monotonic() - observer.last_change > _QUIET_SECONDS
+        return time.monotonic() - observer.last_change > QUIET_SECONDS
 
     await until("the proxy to go quiet", quiet)
     before, start = meters.cpu_seconds(folder), time.monotonic()

@@ -20,11 +20,11 @@ from berthctl.objects import call_all, create_all, until
 from berthctl.sandbox.control_plane import SOURCE
 from berthctl.sandbox.processes import Folder
 
-_WARM_UP = BenchPod("bench-warm-up", Size(0, 0))
+WARM_UP = BenchPod("bench-warm-up", Size(0, 0))
 _IDLE_PODS = 100
 # Below the 50 requests a second that kube-scheduler ships with.
 _IDLE_GAP = 0.03
-_QUIET_SECONDS = 1.5
+QUIET_SECONDS = 1.5
 _REST_SECONDS = 2.0
 # Beside a crowd, one in this many pods finishes as soon as it is placed.
 _FINISHING = 10
@@ -73,7 +73,7 @@ class Trial:
     async def measure(self) -> Result:
         load, observer = self.load, self.observer
         # The first pod shows that the scheduler is up.
-        await self._submit([_WARM_UP, *load.crowd(self.contender.crowd)])
+        await self._submit([WARM_UP, *load.crowd(self.contender.crowd)])
         await self._quiet()
         losing_before = await self._losing_writes()
         cpu_before = meters.cpu_seconds(self.folder)
@@ -91,7 +91,7 @@ class Trial:
         times = [observer.placed_at[p.name] for p in load.pods if p.name in observer.placed_at]
         seconds = max(times, default=end) - start
         homes = {name: list(found.values()) for name, found in observer.homes.items()}
-        verdict = audit(replace(load, pods=[_WARM_UP, *load.pods]), homes, await self._devices())
+        verdict = audit(replace(load, pods=[WARM_UP, *load.pods]), homes, await self._devices())
         idle = await self._idle_milliseconds()
         p50, p99 = np.percentile(idle, [50, 99]).tolist() if idle else (None, None)
         usage = {
@@ -167,7 +167,7 @@ class Trial:
             before = sum(meters.cpu_seconds(self.folder).values())
             await asyncio.sleep(0.5)
             busy = sum(meters.cpu_seconds(self.folder).values()) - before > 0.08
-            return not busy and time.monotonic() - self.observer.last_change > _QUIET_SECONDS
+            return not busy and time.monotonic() - self.observer.last_change > QUIET_SECONDS
 
         await until("the clusters to go quiet", idle, 600)
         return self.observer.last_change
