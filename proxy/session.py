@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
+from functools import partial
 
 from berth.link import transport
 from berth.link.pipes import Ending, Pipe
@@ -78,7 +79,8 @@ class Sessions:
                             inventory.append(message.report)
                         elif kind == "inventory_end" and welcome:
                             deadline.reschedule(None)
-                            link = Link(welcome, outbox.send, outbox.hurry, built_in=self.built_in)
+                            send = partial(_send, outbox)
+                            link = Link(welcome, send, outbox.hurry, built_in=self.built_in)
                             self.scheduler.link_opened(self.target, link, inventory)
                             inventory.clear()
                             opened()
@@ -95,6 +97,11 @@ def _checked(welcome: wire.Welcome) -> wire.Welcome:
     if welcome.ByteSize() > _MAX_WELCOME_BYTES:
         raise LimitError("the names in its Welcome are too long")
     return wire.Welcome.FromString(welcome.SerializeToString())
+
+
+def _send(outbox: Outbox[wire.ProxyMessage], message: wire.ProxyMessage) -> None:
+    # It only has a finalizer dropped, which costs the target far less for many pods at once.
+    outbox.send(message, pressing=not message.HasField("settle"))
 
 
 async def _write(outbox: Outbox[wire.ProxyMessage], pipe: ProxyPipe) -> None:

@@ -8,7 +8,7 @@ from berth.kube.calls import NOT_SENT, Reply, Request
 from berth.kube.client import Client
 from berth.kube.retry import repeat_if_safe
 
-_CONNECTIONS = 32
+_CONNECTIONS = 64
 _Lane = asyncio.Queue[tuple[Request, Callable[[Reply], object]]]
 
 

@@ -73,9 +73,11 @@ class Outbox(Generic[M]):
         self._unsent: deque[tuple[M, int]] = deque()
         self._bytes = 0
         self._filled = asyncio.Event()
+        self._pressed = asyncio.Event()
         self._taken = asyncio.Event()
 
-    def send(self, message: M) -> None:
+    def send(self, message: M, *, pressing: bool = True) -> None:
+        """One that is not pressing waits for the next that is, or for the next convoy."""
         if self._bytes > MAX_UNSENT_BYTES:
             self.overflowed.set()
         # After one loss nothing more may pass, or the peer would see a gap in the order.
@@ -84,6 +86,8 @@ class Outbox(Generic[M]):
             self._unsent.append((message, size))
             self._bytes += size
             self._filled.set()
+            if pressing:
+                self._pressed.set()
 
     def hurry(self) -> None:
         """Ends the gathering of what is unsent."""
@@ -93,6 +97,8 @@ class Outbox(Generic[M]):
     async def batches(self) -> AsyncIterator[list[M]]:
         while True:
             await self._filled.wait()
+            if not self._pressed.is_set():
+                await happens_within(self._pressed, _CONVOY_SECONDS)
             await self._gather()
             self._hurried.clear()
             batch: list[M] = []
@@ -103,6 +109,7 @@ class Outbox(Generic[M]):
                 batch.append(message)
             if not self._unsent:
                 self._filled.clear()
+                self._pressed.clear()
             self._taken.set()
             yield batch
 

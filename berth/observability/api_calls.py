@@ -1,5 +1,7 @@
 """Counts this process's calls to its API server. Watches are left out."""
 
+from functools import cache
+
 from prometheus_client import Counter, Histogram
 
 _CALLS = Counter(
@@ -14,6 +16,9 @@ _SECONDS = Histogram(
 )
 
 
+_calls = cache(_CALLS.labels)
+
+
 def count_call(method: str, code: int, seconds: float) -> None:
-    _CALLS.labels(method, code if code > 0 else "<error>").inc()
+    _calls(method, code if code > 0 else "<error>").inc()
     _SECONDS.observe(seconds)

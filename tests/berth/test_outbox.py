@@ -36,3 +36,20 @@ def test_a_queue_that_never_drains_holds_messages_for_one_convoy_only():
             return await anext(outbox.batches())
 
     assert asyncio.run(first_batch()) == [wire.Attempt(number=7)]
+
+
+@pytest.mark.parametrize("then", ["a pressing one follows", "the convoy is due"])
+def test_a_message_that_is_not_pressing_waits(then, monkeypatch):
+    follows = then == "a pressing one follows"
+    monkeypatch.setattr(transport, "_CONVOY_SECONDS", 1e6 if follows else 0.05)
+
+    async def first_batch():
+        outbox = Outbox(lambda: 0, lambda: 0)
+        outbox.send(wire.Attempt(number=1), pressing=False)
+        async with asyncio.timeout(30), asyncio.TaskGroup() as tasks:
+            batch = tasks.create_task(anext(outbox.batches()))
+            await asyncio.sleep(0)
+            outbox.send(wire.Attempt(number=2), pressing=follows)
+            return await batch
+
+    assert [attempt.number for attempt in asyncio.run(first_batch())] == [1, 2]
