@@ -9,7 +9,7 @@ from berth.kube.client import ApiError, Client
 from berth.kube.objects import Object, decode_object
 from berth.kube.retry import persistently
 from berth.kube.watch import Watch, start_watch
-from candidate.core.anchor import Anchor
+from candidate.core.delegates.anchor import Anchor
 
 
 async def keep_anchor(client: Client, state: Anchor, ready: asyncio.Event) -> None:

@@ -13,19 +13,19 @@ from berth.kube.client import ApiError, Client, connect
 from berth.kube.objects import Object, decode_node, decode_object, decode_pod
 from berth.kube.retry import persistently
 from berth.kube.watch import Watch, start_watch
-from berth.leadership import Leadership, Term
 from berth.link.identity import Identity
 from berth.observability.monitor import Monitor
+from berth.runtime.leadership import Leadership, Term
 from candidate.anchor import keep_anchor
 from candidate.core.scheduler import CandidateScheduler, Settings
-from candidate.dialer import Dialers
 from candidate.following import following_watches
+from candidate.link.dialer import Dialers
+from candidate.link.server import listening
+from candidate.link.streams import Desk
+from candidate.link.tunnels import Tunnels
 from candidate.metrics import Metrics, gauges
 from candidate.scenarios import Scenarios
-from candidate.server import listening
 from candidate.source_status import keep_source_statuses
-from candidate.streams import Desk
-from candidate.tunnels import Tunnels
 
 
 async def run(

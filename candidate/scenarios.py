@@ -6,17 +6,17 @@ import zlib
 import msgspec
 
 from berth.api.names import SCENARIO
-from berth.api.scenario_turns import Trace
+from berth.api.scenarios.turns import Trace
 from berth.framework.profile import Ranking
 from berth.kube.client import ApiError
 from berth.kube.retry import persistently
-from berth.leadership import Term
 from berth.link.v1 import link_pb2 as wire
-from candidate.core.admission import Admitted
-from candidate.core.manifest import Identity
+from berth.runtime.leadership import Term
+from candidate.core.delegates.manifest import Identity
+from candidate.core.reserving.admission import Admitted
+from candidate.core.reserving.tracing import trace_nodes
 from candidate.core.scheduler import CandidateScheduler
-from candidate.core.session import Session
-from candidate.core.tracing import trace_nodes
+from candidate.core.sources.session import Session
 
 _CATCH_UP_SECONDS = 120.0
 

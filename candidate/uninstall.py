@@ -7,8 +7,6 @@ from pathlib import Path
 import msgspec
 import typer
 
-from berth import daemon as shared
-from berth import uninstall
 from berth.api import kinds, names
 from berth.errors import plain_errors
 from berth.kube.calls import resource_path
@@ -16,9 +14,10 @@ from berth.kube.client import Client, connect
 from berth.kube.objects import Object, decode_object, decode_pod
 from berth.kube.watch import list_all
 from berth.observability.logs import set_up_logs
-from candidate.core.anchor import Anchor
-from candidate.core.ledger import CREATE_DEADLINE
-from candidate.core.manifest import Identity, identify
+from berth.runtime import process, uninstall
+from candidate.core.delegates.anchor import Anchor
+from candidate.core.delegates.ledger import CREATE_DEADLINE
+from candidate.core.delegates.manifest import Identity, identify
 
 
 async def run(kubeconfig: Path | None, namespace: str) -> None:
@@ -48,9 +47,9 @@ async def _mark_on_anchor(client: Client, delegates: list[Identity]) -> None:
 
 
 def main(
-    kubeconfig: shared.Kubeconfig = None,
-    namespace: shared.Namespace = "berth-system",
-    log_format: shared.LogFormat = "text",
+    kubeconfig: process.Kubeconfig = None,
+    namespace: process.Namespace = "berth-system",
+    log_format: process.LogFormat = "text",
 ) -> None:
     """Shut the candidate out for good, and free its delegates of finalizers. They keep running."""
     set_up_logs(log_format)

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from berth import daemon as shared
 from berth.errors import UserError, plain_errors
 from berth.observability.logs import set_up_logs
+from berth.runtime import process
 from proxy import daemon
 from proxy.kubelet.server import Options
 from proxy.settings import load_settings
@@ -19,16 +19,16 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 @app.command()
 def main(
-    cluster_name: shared.ClusterName,
-    config: shared.ConfigFile = None,
-    kubeconfig: shared.Kubeconfig = None,
-    namespace: shared.Namespace = "berth-system",
+    cluster_name: process.ClusterName,
+    config: process.ConfigFile = None,
+    kubeconfig: process.Kubeconfig = None,
+    namespace: process.Namespace = "berth-system",
     listen: Annotated[
         str | None, typer.Option(help="HOST:PORT for candidates that dial in. Default: off.")
     ] = None,
-    tls_dir: shared.TlsDir = None,
-    http_listen: shared.HttpListen = None,
-    log_format: shared.LogFormat = "text",
+    tls_dir: process.TlsDir = None,
+    http_listen: process.HttpListen = None,
+    log_format: process.LogFormat = "text",
     webhook_listen: Annotated[
         str | None, typer.Option(help="HOST:PORT for the election webhook. Default: off.")
     ] = None,
@@ -41,7 +41,7 @@ def main(
     kubelet_approve: Annotated[
         bool, typer.Option("--kubelet-approve", help="Approve that port's certificate request.")
     ] = False,
-    scenarios: shared.Scenarios = False,
+    scenarios: process.Scenarios = False,
     share: Annotated[
         str | None, typer.Option(help="Serve only --namespaces, as the share of this name.")
     ] = None,
@@ -49,7 +49,7 @@ def main(
     except_namespaces: Annotated[
         str | None, typer.Option(help="For the main proxy: those of all shares.")
     ] = None,
-    verbose: shared.Verbose = False,
+    verbose: process.Verbose = False,
 ) -> None:
     """Place this cluster's pods on reserved nodes of other clusters."""
     set_up_logs(log_format, verbose=verbose)
@@ -62,7 +62,7 @@ def main(
         kubelet = (
             Options.parse(kubelet_listen, kubelet_ip, kubelet_approve) if kubelet_listen else None
         )
-        shared.run_daemon(
+        process.run_daemon(
             daemon.run(settings, kubeconfig, http_listen, webhook_listen, listen, tls_dir, kubelet)
         )
 

@@ -12,22 +12,22 @@ from berth.kube.calls import resource_path
 from berth.kube.client import ApiError, connect
 from berth.kube.retry import persistently
 from berth.kube.watch import Watch, start_watch
-from berth.leadership import Leadership, Term
 from berth.link.v1 import link_pb2 as wire
 from berth.link.version import PROTOCOL_VERSION, SHARED_VERSION
 from berth.observability.monitor import Monitor
-from proxy.core.fleet import CONNECTING
-from proxy.core.pods import SourcePod
+from berth.runtime.leadership import Leadership, Term
+from proxy.core.pods.source import SourcePod
 from proxy.core.scheduler import ProxyScheduler, Settings
+from proxy.core.targets.fleet import CONNECTING
 from proxy.following import original_watches
-from proxy.keeper import Keeper
 from proxy.kubelet.server import Kubelet, Options
 from proxy.kubelet.tunnels import Tunnels
+from proxy.link.reception import Reception
 from proxy.metrics import Metrics
 from proxy.policies import follow_policies
-from proxy.reception import Reception
 from proxy.scenarios import Scenarios
 from proxy.shares import OtherProxies, scopes
+from proxy.targets.keeper import Keeper
 from proxy.webhook.server import serve_webhook
 
 log = logging.getLogger(__name__)

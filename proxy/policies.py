@@ -9,9 +9,9 @@ from berth.kube.calls import patch
 from berth.kube.client import Client
 from berth.kube.objects import decode_object
 from berth.kube.watch import Watch
-from berth.leadership import Term
+from berth.runtime.leadership import Term
 from berth.tasks import happens_within
-from proxy.core.policies import WRITE_SECONDS, Policies
+from proxy.core.targets.policies import WRITE_SECONDS, Policies
 from proxy.shares import scopes
 
 log = logging.getLogger(__name__)

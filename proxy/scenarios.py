@@ -1,4 +1,4 @@
-"""Takes the proxy's turns in live scenarios (see berth.api.scenario_turns)."""
+"""Takes the proxy's turns in live scenarios (see berth.api.scenarios.turns)."""
 
 import asyncio
 import itertools
@@ -8,18 +8,18 @@ from collections.abc import Callable
 import msgspec
 
 from berth.api import names
-from berth.api.scenario import SCENARIO
-from berth.api.scenario_turns import PART_KEY, Answer, ScenarioView, decode_scenario
+from berth.api.scenarios.spec import SCENARIO
+from berth.api.scenarios.turns import PART_KEY, Answer, ScenarioView, decode_scenario
 from berth.kube.calls import Request, patch, resource_path
 from berth.kube.client import ApiError
 from berth.kube.objects import Meta
 from berth.kube.retry import persistently
 from berth.kube.watch import Watch
-from berth.leadership import Term
 from berth.link.v1 import link_pb2 as wire
-from proxy.core.fleet import Target
-from proxy.core.scenarios import MAX_HEARD_BYTES, Run, ScenarioPods
+from berth.runtime.leadership import Term
+from proxy.core.scenarios.pausing import MAX_HEARD_BYTES, Run, ScenarioPods
 from proxy.core.scheduler import ProxyScheduler, Settings
+from proxy.core.targets.fleet import Target
 
 # A ConfigMap holds 1 MiB.
 _PART_BYTES = 900_000

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from berth.daemon import load_profiles, profile_waits
+from berth.runtime.process import load_profiles, profile_waits
 from berth.settings.waits import FILTER_WAIT_VARIABLE
 from proxy.core.scheduler import Settings
 from proxy.plugins import REGISTRY

@@ -15,10 +15,10 @@ from berth.kube.client import Client
 from berth.kube.lease import LEASE_SECONDS
 from berth.kube.objects import Json, Object
 from berth.kube.watch import list_all
-from proxy.core.fleet import virtual_node_name
-from proxy.core.pods import SourcePod
+from proxy.core.pods.source import SourcePod
 from proxy.core.shares import Claims
-from proxy.virtual_nodes import owners
+from proxy.core.targets.fleet import virtual_node_name
+from proxy.targets.virtual_nodes import owners
 
 # Each costs its proxy a watch for pods, and several more.
 MAX_WATCHED = 64

@@ -8,8 +8,6 @@ from typing import Annotated
 
 import typer
 
-from berth import daemon as shared
-from berth import uninstall
 from berth.api import names
 from berth.errors import plain_errors
 from berth.kube.calls import Request, delete, patch, resource_path
@@ -17,6 +15,7 @@ from berth.kube.client import Client, connect
 from berth.kube.objects import Meta, decode_node, decode_pod
 from berth.kube.watch import list_all
 from berth.observability.logs import set_up_logs
+from berth.runtime import process, uninstall
 from proxy.webhook.certificate import CONFIGURATION, CONFIGURATIONS
 
 log = logging.getLogger("proxy.uninstall")
@@ -72,10 +71,10 @@ async def _delete_placed(client: Client) -> list[Meta]:
 
 
 def main(
-    kubeconfig: shared.Kubeconfig = None,
-    namespace: shared.Namespace = "berth-system",
+    kubeconfig: process.Kubeconfig = None,
+    namespace: process.Namespace = "berth-system",
     wait_seconds: Annotated[int, typer.Option(min=0, help="For the placed pods to end.")] = 60,
-    log_format: shared.LogFormat = "text",
+    log_format: process.LogFormat = "text",
 ) -> None:
     """Delete every pod that Berth placed from this cluster, and shut the proxy out for good."""
     set_up_logs(log_format)

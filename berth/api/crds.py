@@ -9,7 +9,7 @@ from berth.api import kinds
 from berth.api.kinds import Kind, Model, TargetStatus
 from berth.api.names import DNS_LABEL, GROUP, VERSION
 from berth.api.policy import PLACEMENT_POLICY, PolicyStatus
-from berth.api.scenario import SCENARIO, ScenarioStatus
+from berth.api.scenarios.spec import SCENARIO, ScenarioStatus
 from berth.kube.objects import Json
 
 KINDS = (

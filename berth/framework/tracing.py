@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from berth.api.scenario_results import PASSED, NodeResults, PluginResults, PluginScore
+from berth.api.scenarios.results import PASSED, NodeResults, PluginResults, PluginScore
 from berth.framework.plugin import Template
 from berth.framework.profile import Profile, Ranking
 from berth.framework.verdicts import SKIP, Mask, Refusal

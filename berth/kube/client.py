@@ -21,10 +21,10 @@ from kubernetes.aio.client.configuration import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
 from yarl import URL
 
-from berth.connections import Dialed
 from berth.errors import UserError
-from berth.http1 import Exchange
 from berth.kube.calls import NO_ANSWER, NOT_SENT, REQUEST_TIMEOUT, Reply, Request, resource_path
+from berth.net.connections import Dialed
+from berth.net.http1 import Exchange
 from berth.observability.api_calls import count_call
 
 _TIMEOUT = aiohttp.ClientTimeout(total=REQUEST_TIMEOUT + 1, connect=5)

@@ -3,8 +3,8 @@
 import logging
 from functools import partial
 
-from berth.backlog import Backlog
 from berth.clock import Clock, timestamp
+from berth.kube.backlog import Backlog
 from berth.kube.calls import Api, Reply, Request, resource_path
 from berth.kube.objects import Meta
 

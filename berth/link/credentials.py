@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from berth import pki
 from berth.api.names import RENEW
 from berth.errors import UserError
 from berth.kube.calls import Request, resource_path
 from berth.kube.client import ApiError, Client
 from berth.kube.objects import Meta
 from berth.link.transport import CA_FILE, CERTIFICATE_FILE, KEY_FILE, TLS_FILES
+from berth.net import pki
 from berth.settings.durations import parse_duration
 
 # Beside TLS_FILES, on the side that listens.

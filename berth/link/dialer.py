@@ -15,7 +15,7 @@ from berth.link import transport
 from berth.link.credentials import CredentialsError, SecretName, credentials_in
 from berth.link.pipes import In, Method, Out, Pipe
 from berth.link.renewal import keep_renewed
-from berth.pki import Credentials
+from berth.net.pki import Credentials
 
 # Behind one Service, each dial reaches some replica. A standby says so, and another dial follows.
 _REPLICA_TRIES = 5

@@ -6,13 +6,13 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from berth import pki
 from berth.kube.calls import resource_path
 from berth.kube.client import Client
 from berth.kube.watch import Watch
 from berth.link import credentials
 from berth.link.credentials import CredentialsError, Files, SecretName, Trust
 from berth.link.transport import CA_FILE, CERTIFICATE_FILE, TLS_FILES
+from berth.net import pki
 from berth.observability.certificates import show_expiry
 
 log = logging.getLogger(__name__)

@@ -13,13 +13,13 @@ import grpc
 from cryptography import x509
 from grpc_health.v1 import health, health_pb2_grpc
 
-from berth import pki
 from berth.errors import UserError
 from berth.link import transport
 from berth.link.credentials import Trust
 from berth.link.identity import Identity
 from berth.link.pipes import RENEW, Ending, Method, Pipe
 from berth.link.v1 import link_pb2 as wire
+from berth.net import pki
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 
 import grpc
 
-from berth import pki
 from berth.kube.calls import patch
 from berth.kube.client import Client
 from berth.kube.retry import persistently
@@ -14,6 +13,7 @@ from berth.link import transport
 from berth.link.credentials import CredentialsError, SecretName, credentials_in, encode, renews
 from berth.link.pipes import RENEW
 from berth.link.v1 import link_pb2 as wire
+from berth.net import pki
 from berth.observability.certificates import hide_expiry, show_expiry
 
 log = logging.getLogger(__name__)

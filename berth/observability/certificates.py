@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from prometheus_client import Gauge
 
-from berth import pki
+from berth.net import pki
 
 _EXPIRY = Gauge(
     "berth_certificate_expiration_timestamp_seconds",

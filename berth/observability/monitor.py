@@ -11,9 +11,9 @@ from prometheus_client.aiohttp import make_aiohttp_handler
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from berth.leadership import Leadership, Term
-from berth.listening import Address
+from berth.net.listening import Address
 from berth.observability.gauges import gauge
+from berth.runtime.leadership import Leadership, Term
 
 log = logging.getLogger(__name__)
 

@@ -23,7 +23,7 @@ from berthctl.objects import create_all, until
 from berthctl.sandbox.bring_up import Plan, Progress, admin_clients, temporary
 from berthctl.sandbox.control_plane import SOURCE
 from berthctl.sandbox.processes import Folder
-from candidate.core.manifest import Identity, LinkId, Offered, delegate_manifest
+from candidate.core.delegates.manifest import Identity, LinkId, Offered, delegate_manifest
 
 _TARGET = TARGETS[0]
 # Not the proxy's own link, or it would delete these delegates, which have no pods in its cluster.

@@ -15,7 +15,6 @@ import msgspec
 from rich.console import Console
 from rich.table import Column, Table
 
-from berth import pki
 from berth.api import kinds
 from berth.api.names import API_VERSION, PROXY_SCHEDULER
 from berth.kube.calls import Request
@@ -23,6 +22,7 @@ from berth.kube.client import Client
 from berth.kube.objects import Json, find_condition
 from berth.link.credentials import encode
 from berth.link.transport import TLS_FILES
+from berth.net import pki
 from berthctl.bench import meters
 from berthctl.bench.observer import Observer
 from berthctl.bench.simulated_targets import SimulatedTarget

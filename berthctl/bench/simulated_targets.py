@@ -8,19 +8,19 @@ from pathlib import Path
 import msgspec
 import typer
 
-from berth.daemon import run_daemon
 from berth.kube.objects import Json
 from berth.link.credentials import Trust
 from berth.link.identity import Identity
 from berth.link.listener import Listener
 from berth.link.pipes import CONNECT, Ending
-from berth.loop_clock import LoopClock
+from berth.runtime.loop_clock import LoopClock
+from berth.runtime.process import run_daemon
 from berthctl.sandbox.control_plane import LOOPBACK, SOURCE
 from berthctl.sandbox.install import NAMESPACE
 from berthctl.simulation.cluster import Cluster
 from berthctl.simulation.target import Candidate
+from candidate.link.streams import Desk
 from candidate.settings import load_settings
-from candidate.streams import Desk
 
 
 class SimulatedTarget(msgspec.Struct):

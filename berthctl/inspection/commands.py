@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from berth.errors import UserError
-from berthctl.cluster_access import Context, Kubeconfig, Namespace, Output, connect, print_as
+from berthctl.access.options import Context, Kubeconfig, Namespace, Output, connect, print_as
 
 if TYPE_CHECKING:
-    from berthctl.cluster import Cluster
+    from berthctl.access.cluster import Cluster
 
 T = TypeVar("T")
 

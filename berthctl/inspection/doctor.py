@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from berth.api import kinds, names
 from berth.kube.client import ApiError
 from berth.kube.objects import Object
-from berthctl.cluster import Cluster
+from berthctl.access.cluster import Cluster
 from berthctl.inspection import installation_checks, leftovers, link_checks, reading
 from berthctl.inspection.findings import Finding
 from berthctl.inspection.shares import check_shares

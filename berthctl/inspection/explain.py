@@ -13,12 +13,12 @@ from berth.kube.calls import resource_path
 from berth.kube.client import ApiError
 from berth.kube.objects import Object, PodStatus, find_condition
 from berth.observability.logs import printable
-from berthctl.cluster import Cluster
+from berthctl.access.cluster import Cluster
 from berthctl.inspection import reading
 from berthctl.inspection.text import fields, paragraphs, table
-from proxy.core.fleet import Fleet
 from proxy.core.lifecycle.steps import TARGET_LOST
-from proxy.core.pods import SourcePod
+from proxy.core.pods.source import SourcePod
+from proxy.core.targets.fleet import Fleet
 
 _POD = re.compile(r"(?:(?:po|pods?)[/ ])?([a-z0-9][-a-z0-9.]{0,252})")
 

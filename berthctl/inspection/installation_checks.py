@@ -7,7 +7,7 @@ from berth.api import crds, kinds, names
 from berth.kube.calls import Request, resource_path
 from berth.kube.client import ApiError
 from berth.kube.objects import Json, find_condition
-from berthctl.cluster import Cluster
+from berthctl.access.cluster import Cluster
 from berthctl.inspection.findings import Finding
 
 # What each daemon cannot work without, in any namespace: RESOURCE[.GROUP][/SUBRESOURCE], verbs.

@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterable
 
 from berth.api import names
 from berth.kube.objects import find_condition
-from berthctl.cluster import Cluster
+from berthctl.access.cluster import Cluster
 from berthctl.inspection import reading
 from berthctl.inspection.findings import Finding
 from berthctl.inspection.text import counted
 from berthctl.link.parts import Mark, parts_of
-from proxy.core.fleet import virtual_node_name
 from proxy.core.lifecycle.steps import TARGET_LOST
-from proxy.core.pods import SourcePod
+from proxy.core.pods.source import SourcePod
+from proxy.core.targets.fleet import virtual_node_name
 
 
 def target_kind(key: str) -> str:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
-from berth import pki
 from berth.api import kinds, names
 from berth.errors import UserError
 from berth.kube.calls import Request
@@ -13,11 +12,12 @@ from berth.kube.objects import Object
 from berth.link import credentials
 from berth.link.credentials import CredentialsError, Secret, SecretName
 from berth.link.transport import CA_FILE, CERTIFICATE_FILE
-from berthctl.cluster import Cluster
+from berth.net import pki
+from berthctl.access.cluster import Cluster
 from berthctl.inspection import reading
 from berthctl.inspection.findings import Finding
 from berthctl.link.installation import find_installation, where_it_listens
-from proxy.core.fleet import virtual_node_name
+from proxy.core.targets.fleet import virtual_node_name
 
 _NOTICE = timedelta(days=30)
 _RELINK = "run berthctl link again"

@@ -14,9 +14,9 @@ from berth.kube.calls import LEASES, resource_path
 from berth.kube.client import ApiError
 from berth.kube.lease import LEASE_SECONDS
 from berth.kube.objects import Json, Meta, Object, find_condition
-from berthctl.cluster import Cluster
-from proxy.core.fleet import key_of_node
-from proxy.core.pods import SourcePod
+from berthctl.access.cluster import Cluster
+from proxy.core.pods.source import SourcePod
+from proxy.core.targets.fleet import key_of_node
 
 # By chart: its cluster-wide kind, and its namespaced one.
 PEER_KINDS = {

@@ -6,7 +6,7 @@ from berth.api import names
 from berth.api.shares import WHOLE, Share
 from berth.kube.calls import LEASES, resource_path
 from berth.kube.objects import Meta
-from berthctl.cluster import Cluster
+from berthctl.access.cluster import Cluster
 from berthctl.inspection import installation_checks, reading
 from berthctl.inspection.findings import Finding
 from proxy.core.shares import claim_of

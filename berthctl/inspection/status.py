@@ -15,13 +15,13 @@ from berth.kube.client import ApiError
 from berth.kube.objects import Json, Object, find_condition
 from berth.kube.quantity import number
 from berth.observability.logs import printable
-from berthctl.cluster import Cluster
+from berthctl.access.cluster import Cluster
 from berthctl.inspection import leftovers, reading
 from berthctl.inspection.findings import Finding
 from berthctl.inspection.shares import ShareRow, read_shares, unserved_message
 from berthctl.inspection.text import fields, paragraphs, span, table
 from berthctl.link.installation import home_of
-from proxy.core.fleet import Fleet, virtual_node_name
+from proxy.core.targets.fleet import Fleet, virtual_node_name
 
 _LISTED_WAITING = 5
 _DELETED = {True: "deleted", False: "deleted, or hidden from you"}

@@ -7,7 +7,7 @@ import msgspec
 from berth.api import names
 from berth.kube.calls import create_pod, resource_path
 from berth.kube.client import ApiError
-from berthctl.cluster import Cluster
+from berthctl.access.cluster import Cluster
 from berthctl.inspection.findings import Finding
 from berthctl.inspection.installation_checks import restore
 from proxy.webhook.certificate import CONFIGURATION, CONFIGURATIONS, SECRET

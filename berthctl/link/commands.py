@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from berth.errors import UserError
-from berthctl.cluster_access import Kubeconfig, complete_context, connect
+from berthctl.access.options import Kubeconfig, complete_context, connect
 
 Source = Annotated[
     str, typer.Option(help="The context whose pods are sent.", autocompletion=complete_context)

@@ -11,7 +11,7 @@ from berth.errors import UserError
 from berth.kube.calls import resource_path
 from berth.kube.objects import Json, find_condition
 from berth.link.credentials import SecretName
-from berthctl.cluster import Cluster
+from berthctl.access.cluster import Cluster
 
 RBAC = "rbac.authorization.k8s.io/v1"
 

@@ -4,11 +4,11 @@ import hashlib
 import secrets
 from contextlib import suppress
 
-from berth import pki
 from berth.errors import UserError
 from berth.link import credentials
 from berth.link.credentials import CA_KEY_FILE, HOSTS_FILE, VALIDITY_FILE, Files
 from berth.link.transport import CA_FILE, CERTIFICATE_FILE, TLS_FILES
+from berth.net import pki
 
 
 def with_authority(title: object, files: Files, given: pki.Authority | None, life: str) -> Files:

@@ -3,14 +3,14 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from berth import pki
 from berth.api import names
 from berth.errors import UserError
 from berth.kube.calls import resource_path
 from berth.kube.objects import Json
 from berth.link import credentials
 from berth.link.transport import CERTIFICATE_FILE
-from berthctl.cluster import Cluster
+from berth.net import pki
+from berthctl.access.cluster import Cluster
 from berthctl.link import issuing, wishes
 from berthctl.link.installation import RBAC, Installation, find_endpoint, find_installation
 from berthctl.link.parts import Mark, Part, Say, parts_of

@@ -11,7 +11,7 @@ from berth.errors import UserError
 from berth.kube.calls import Request, delete, patch
 from berth.kube.client import ApiError
 from berth.kube.objects import Json
-from berthctl.cluster import Cluster
+from berthctl.access.cluster import Cluster
 from berthctl.link.installation import RBAC
 from berthctl.objects import collection_of
 

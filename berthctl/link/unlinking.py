@@ -7,10 +7,10 @@ from berth.api import names
 from berth.errors import UserError
 from berth.kube.calls import resource_path
 from berth.kube.objects import Json
-from berthctl.cluster import Cluster
+from berthctl.access.cluster import Cluster
 from berthctl.link.issuing import fingerprint
 from berthctl.link.parts import Mark, Part, Say, parts_of
-from proxy.core.fleet import virtual_node_name
+from proxy.core.targets.fleet import virtual_node_name
 
 _TARGETS, _SOURCES = ("ClusterTarget", "Target"), ("ClusterSource", "Source")
 # The Secrets go last, since a repeat finds the link by whatever is left.

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from berth.kube.objects import Json
-from berth.pki import Authority
+from berth.net.pki import Authority
 from berth.settings.config import CONFIG_VERSION
 from berthctl.sandbox.processes import Folder
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from berth.api import names
 from berth.api.crds import definition
-from berth.api.scenario import SCENARIO
+from berth.api.scenarios.spec import SCENARIO
 from berth.errors import UserError
 from berth.kube.calls import patch, resource_path
 from berth.kube.client import Client
-from berthctl.cluster import open_cluster
+from berthctl.access.cluster import open_cluster
 from berthctl.link.linking import establish
 from berthctl.link.wishes import Wish
 from berthctl.objects import create_all

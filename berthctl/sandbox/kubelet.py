@@ -7,13 +7,13 @@ from pathlib import Path
 import typer
 
 from berth.api.names import VIRTUAL_NODE
-from berth.daemon import run_daemon
 from berth.kube.calls import resource_path
 from berth.kube.client import connect
 from berth.kube.dispatcher import Dispatcher
 from berth.kube.objects import decode_node, decode_pod
 from berth.kube.watch import Watch, start_watch
-from berth.loop_clock import LoopClock
+from berth.runtime.loop_clock import LoopClock
+from berth.runtime.process import run_daemon
 from berthctl.sandbox.kubelets import Kubelets
 from berthctl.sandbox.own_pods import OwnPods
 

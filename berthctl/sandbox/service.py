@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from berth.daemon import run_daemon
+from berth.runtime.process import run_daemon
 from berth.settings.durations import parse_duration
 from berthctl.sandbox.control_plane import LOOPBACK
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from berth.api.scenario_results import Result, Status
+from berth.api.scenarios.results import Result, Status
 from berth.observability.logs import printable
 from berthctl.inspection.text import counted, paragraphs
 from berthctl.scenario import printing

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from berth.api import kinds
-from berth.api.scenario import SOURCE_CLUSTER
+from berth.api.scenarios.spec import SOURCE_CLUSTER
 from berth.errors import UserError
 from berth.kube.objects import Json
-from berthctl.cluster import Cluster, open_cluster
-from berthctl.kubeconfig import context_names, read_kubeconfig
+from berthctl.access.cluster import Cluster, open_cluster
+from berthctl.access.kubeconfig import context_names, read_kubeconfig
 from berthctl.link.parts import Mark
 
 _LISTED = 10

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from berth.api.scenario import ExpectOperation, Operation
-from berth.api.scenario_results import Finding, PodResult
+from berth.api.scenarios.results import Finding, PodResult
+from berth.api.scenarios.spec import ExpectOperation, Operation
 from berth.api.selectors import parse_selector
 from berth.kube.matching import satisfies_all
 from berthctl.scenario.plan import label_of

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from berth.api.scenario import MAX_CLUSTERS, SOURCE_CLUSTER, Operation, ScenarioSpec
+from berth.api.scenarios.spec import MAX_CLUSTERS, SOURCE_CLUSTER, Operation, ScenarioSpec
 from berth.errors import UserError
 from berth.kube.objects import Json
 

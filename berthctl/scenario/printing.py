@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from itertools import islice
 
-from berth.api.scenario_results import PodResult, Result, Status, StepSummary, Usage, Waits
+from berth.api.scenarios.results import PodResult, Result, Status, StepSummary, Usage, Waits
 from berth.kube.quantity import format_amount
 from berth.observability.logs import printable
 from berthctl.inspection.text import paragraphs, table

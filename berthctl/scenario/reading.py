@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 from pydantic import ValidationError
 
-from berth.api.scenario import MAX_OPERATIONS, Operation, Scenario
+from berth.api.scenarios.spec import MAX_OPERATIONS, Operation, Scenario
 from berth.errors import UserError, describe_invalid
 from berth.settings.documents import MAX_DEPTH, read_documents
 from berthctl.scenario.plan import check_plan, label_of

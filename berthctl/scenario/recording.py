@@ -9,11 +9,11 @@ from importlib.metadata import version
 
 import msgspec
 
-from berth.api import scenario_results as results
 from berth.api.decision import read_decision
 from berth.api.names import DECISION, PLACED_ON, VIRTUAL_NODE
-from berth.api.scenario import SOURCE_CLUSTER, Operation, Scenario
-from berth.api.scenario_results import PodEvent, PodResult, ScheduleResult, Usage
+from berth.api.scenarios import results
+from berth.api.scenarios.results import PodEvent, PodResult, ScheduleResult, Usage
+from berth.api.scenarios.spec import SOURCE_CLUSTER, Operation, Scenario
 from berth.kube.footprint import footprint
 from berth.kube.objects import Json, Node, Pod, find_condition
 from berth.kube.quantity import amounts

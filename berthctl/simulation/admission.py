@@ -6,7 +6,7 @@ import msgspec
 
 from berth.kube.objects import Json
 from berthctl.simulation.store import Stored
-from proxy.core.translation import selecting_terms
+from proxy.core.pods.translation import selecting_terms
 
 _SYSTEM_PRIORITIES = {
     "system-cluster-critical": 2_000_000_000,

@@ -3,19 +3,19 @@
 from functools import partial
 from typing import Literal
 
-from berth.api.scenario_results import NodeResults
+from berth.api.scenarios.results import NodeResults
 from berth.framework.profile import Ranking
 from berthctl.scenario.recording import Recorder
 from berthctl.simulation.target import Candidate
 from berthctl.simulation.world import World
-from candidate.core.admission import Admitted
-from candidate.core.manifest import Identity
-from candidate.core.tracing import trace_nodes
-from proxy.core.fleet import Target
+from candidate.core.delegates.manifest import Identity
+from candidate.core.reserving.admission import Admitted
+from candidate.core.reserving.tracing import trace_nodes
 from proxy.core.offering.applicant import Applicant
 from proxy.core.offering.groups import Group
 from proxy.core.offering.rounds import Round
-from proxy.core.tracing import trace_targets
+from proxy.core.scenarios.tracing import trace_targets
+from proxy.core.targets.fleet import Target
 
 Detail = Literal["auto", "nodes", "targets", "none"]
 # How many rows of verdicts and scores are kept: of nodes, and of targets.

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from berth.api.scenario import Scenario
-from berth.api.scenario_results import Status
+from berth.api.scenarios.results import Status
+from berth.api.scenarios.spec import Scenario
 from berth.errors import UserError
 from berthctl.scenario import comparing, printing
 from berthctl.scenario.reading import read_scenario

@@ -10,9 +10,9 @@ from berth.clock import Clock, Timer
 from berth.link.v1 import link_pb2 as wire
 from berth.link.version import PROTOCOL_VERSION
 from candidate.core.scheduler import CandidateScheduler
-from candidate.core.session import Session, StreamRefusedError
-from proxy.core.fleet import Link, Target
+from candidate.core.sources.session import Session, StreamRefusedError
 from proxy.core.scheduler import ProxyScheduler
+from proxy.core.targets.fleet import Link, Target
 
 M = TypeVar("M")
 

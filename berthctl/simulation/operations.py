@@ -6,7 +6,7 @@ import jsonpatch
 import jsonpointer
 
 from berth.api import names
-from berth.api.scenario import SOURCE_CLUSTER, Operation, PatchOperation, ScenarioSpec
+from berth.api.scenarios.spec import SOURCE_CLUSTER, Operation, PatchOperation, ScenarioSpec
 from berth.kube.calls import STRATEGIC_PATCH
 from berth.kube.heartbeat import healthy_conditions
 from berth.kube.objects import Json

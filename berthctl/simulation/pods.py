@@ -11,10 +11,10 @@ from berthctl.simulation.cluster import Cluster
 from berthctl.simulation.schema import FieldError
 from berthctl.simulation.store import Stored
 from berthctl.simulation.world import World
-from candidate.core.manifest import Identity, LinkId, Offered, delegate_manifest
-from proxy.core.fleet import virtual_node_name
-from proxy.core.pods import Choice, SourcePod
-from proxy.core.translation import template_of
+from candidate.core.delegates.manifest import Identity, LinkId, Offered, delegate_manifest
+from proxy.core.pods.source import Choice, SourcePod
+from proxy.core.pods.translation import template_of
+from proxy.core.targets.fleet import virtual_node_name
 from proxy.webhook.election import NewPod, elect
 
 _FIELD = "createOperation.object"

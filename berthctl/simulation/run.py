@@ -4,8 +4,8 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from berth.api.scenario import ScenarioSpec
-from berth.api.scenario_results import Status
+from berth.api.scenarios.results import Status
+from berth.api.scenarios.spec import ScenarioSpec
 from berth.errors import UserError
 from berthctl.scenario import plan
 from berthctl.scenario.recording import Recorder

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from berthctl.simulation.world import World
 from proxy.core.lifecycle.tracking import Tracked
-from proxy.core.rest import PATIENT_TRIES, pod_rests
+from proxy.core.scenarios.rest import PATIENT_TRIES, pod_rests
 
 # For what goes round in circles with no attempt, such as a bind that a plugin always refuses.
 _GIVE_UP_SECONDS = 3600.0

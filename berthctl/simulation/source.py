@@ -9,12 +9,12 @@ from berth.clock import Debounced
 from berthctl.simulation.cluster import Cluster
 from berthctl.simulation.kinds import TARGETS
 from berthctl.simulation.store import Stored
-from proxy.core.fleet import Target, key_of_node, virtual_node_name
 from proxy.core.following.originals import Version
-from proxy.core.node_labels import relabel, virtual_node
-from proxy.core.pods import SourcePod
-from proxy.core.policies import WRITE_SECONDS
+from proxy.core.pods.source import SourcePod
 from proxy.core.scheduler import ProxyScheduler, Settings
+from proxy.core.targets.fleet import Target, key_of_node, virtual_node_name
+from proxy.core.targets.node_labels import relabel, virtual_node
+from proxy.core.targets.policies import WRITE_SECONDS
 
 
 class Proxy:

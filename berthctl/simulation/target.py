@@ -11,7 +11,7 @@ from berthctl.simulation.cluster import Cluster
 from berthctl.simulation.kinds import KIND_NAMES, SOURCES
 from berthctl.simulation.store import Stored
 from candidate.core.copies.hosts import Served
-from candidate.core.manifest import identify
+from candidate.core.delegates.manifest import identify
 from candidate.core.scheduler import CandidateScheduler, Settings
 
 _NO_SCHEDULER = {

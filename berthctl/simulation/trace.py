@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from berth.api.names import API_VERSION, PROXY_SCHEDULER
-from berth.api.scenario import Scenario
+from berth.api.scenarios.spec import Scenario
 from berth.kube.objects import Json
 from berthctl.bench.trace import read_trace
 from berthctl.scenario.reading import parse_scenario

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from berth.api.scenario import (
+from berth.api.scenarios.spec import (
     MAX_CLUSTERS,
     SOURCE_CLUSTER,
     CreateOperation,

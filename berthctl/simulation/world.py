@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from berth.api import names
-from berth.api.scenario import SOURCE_CLUSTER
-from berth.api.scenario_results import Usage
+from berth.api.scenarios.results import Usage
+from berth.api.scenarios.spec import SOURCE_CLUSTER
 from berth.kube.objects import Json
 from berthctl.scenario.recording import usage_of
 from berthctl.simulation.clock import VirtualClock
@@ -16,8 +16,8 @@ from berthctl.simulation.links import Connection, Weather
 from berthctl.simulation.source import Proxy
 from berthctl.simulation.target import Candidate
 from candidate.core.scheduler import Settings as CandidateSettings
-from proxy.core.fleet import Target
 from proxy.core.scheduler import Settings as ProxySettings
+from proxy.core.targets.fleet import Target
 
 
 @dataclass(frozen=True)

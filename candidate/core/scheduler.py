@@ -9,40 +9,40 @@ from dataclasses import dataclass
 from berth.api.names import CLUSTER_SELF, NAMESPACE_SELF
 from berth.api.references import Followed
 from berth.api.shares import Share
-from berth.backlog import Backlog
 from berth.clock import Clock
 from berth.framework.assembly import ProfilePlan
 from berth.framework.dra import DraManager, LiveDra
 from berth.framework.permits import WaitingRoom
 from berth.framework.plugin import Handle
+from berth.kube.backlog import Backlog
 from berth.kube.calls import Api
 from berth.kube.events import EventRecorder
 from berth.link.v1 import link_pb2 as wire
 from berth.link.version import PROTOCOL_VERSION, SHARED_VERSION
 from berth.settings.waits import Wait
-from candidate.core import direct_binds
-from candidate.core.absentees import Absentees
-from candidate.core.access import Access
-from candidate.core.admission import Admission
-from candidate.core.amendments import Amendments
-from candidate.core.anchor import Anchor
 from candidate.core.copies.intake import Copies
-from candidate.core.delegate import absence
-from candidate.core.fitting import Fitter
-from candidate.core.gang_fitting import GangFitter
-from candidate.core.gang_waitlist import GangWaitlist
-from candidate.core.gangs import Gangs
-from candidate.core.grants import Grants
-from candidate.core.holdings import Holdings
-from candidate.core.ledger import Ledger
-from candidate.core.limits import MAX_STREAMS, Lanes, oversized
-from candidate.core.manifest import Identity, LinkId
+from candidate.core.delegates import direct_binds
+from candidate.core.delegates.absentees import Absentees
+from candidate.core.delegates.amendments import Amendments
+from candidate.core.delegates.anchor import Anchor
+from candidate.core.delegates.delegate import absence
+from candidate.core.delegates.ledger import Ledger
+from candidate.core.delegates.manifest import Identity, LinkId
+from candidate.core.gangs.fitting import GangFitter
+from candidate.core.gangs.offers import Gangs
+from candidate.core.gangs.waitlist import GangWaitlist
+from candidate.core.nodes.snapshot import Snapshot
 from candidate.core.observer import Observer
-from candidate.core.reservations import Reservations
-from candidate.core.reserved import Handovers, Reserved
-from candidate.core.session import EndCode, Session, SessionId, Sessions, StreamRefusedError
-from candidate.core.snapshot import Snapshot
-from candidate.core.waitlist import Waitlist
+from candidate.core.reserving.admission import Admission
+from candidate.core.reserving.fitting import Fitter
+from candidate.core.reserving.reservations import Reservations
+from candidate.core.reserving.reserved import Handovers, Reserved
+from candidate.core.reserving.waitlist import Waitlist
+from candidate.core.sources.access import Access
+from candidate.core.sources.grants import Grants
+from candidate.core.sources.holdings import Holdings
+from candidate.core.sources.limits import MAX_STREAMS, Lanes, oversized
+from candidate.core.sources.session import EndCode, Session, SessionId, Sessions, StreamRefusedError
 
 log = logging.getLogger(__name__)
 

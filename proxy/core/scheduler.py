@@ -6,22 +6,22 @@ from typing import Any
 
 from berth.api.names import PROXY_SCHEDULER
 from berth.api.shares import WHOLE, Share
-from berth.backlog import Backlog
 from berth.clock import Clock
 from berth.framework.assembly import ProfilePlan
 from berth.framework.permits import WaitingRoom
 from berth.framework.plugin import Handle
+from berth.kube.backlog import Backlog
 from berth.kube.calls import Api
 from berth.kube.events import EventRecorder
 from berth.link.v1 import link_pb2 as wire
 from berth.settings.waits import Wait
-from proxy.core.fleet import CONNECTING, Fleet, Link, Target
 from proxy.core.following.warnings import Warnings
 from proxy.core.lifecycle.director import Lifecycle
+from proxy.core.lifecycle.strays import Strays
 from proxy.core.offering.desk import Offering
 from proxy.core.offering.groups import ProxyProfile
-from proxy.core.squatters import Squatters
-from proxy.core.strays import Strays
+from proxy.core.targets.fleet import CONNECTING, Fleet, Link, Target
+from proxy.core.targets.squatters import Squatters
 
 # With more pods than this in flight, chores wait.
 _QUIET_PODS = 4

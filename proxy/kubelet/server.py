@@ -10,26 +10,26 @@ from typing import NamedTuple
 
 import h11
 
-from berth import http1
-from berth.connections import Accepted
 from berth.errors import UserError
 from berth.kube.calls import Request, resource_path
 from berth.kube.client import Client
 from berth.kube.objects import Meta, decode_pod
-from berth.leadership import Term
 from berth.link import tunnel
 from berth.link.tunnel_terms import TunnelError
 from berth.link.v1 import link_pb2 as wire
-from berth.listening import Address
+from berth.net import http1
+from berth.net.connections import Accepted
+from berth.net.listening import Address
+from berth.runtime.leadership import Term
 from berth.tasks import TrackedGroup, cancel_until_done, race
-from proxy.core.fleet import Target
-from proxy.core.pods import read_choice
+from proxy.core.pods.source import read_choice
 from proxy.core.scheduler import ProxyScheduler
+from proxy.core.targets.fleet import Target
 from proxy.kubelet import requests
 from proxy.kubelet.callers import Callers
 from proxy.kubelet.tls import ELSEWHERE, Tls, condition
 from proxy.kubelet.tunnels import Tunnels
-from proxy.virtual_nodes import KubeletEndpoint
+from proxy.targets.virtual_nodes import KubeletEndpoint
 
 log = logging.getLogger(__name__)
 

@@ -10,14 +10,14 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from berth import pki
 from berth.api.names import PROXY_SCHEDULER, SOURCE_UID
 from berth.kube.calls import Request, resource_path
 from berth.kube.client import ApiError, Client
 from berth.kube.objects import Json, Meta, find_condition
 from berth.kube.watch import Watch
-from berth.listening import load_certificate
-from proxy.virtual_nodes import owners
+from berth.net import pki
+from berth.net.listening import load_certificate
+from proxy.targets.virtual_nodes import owners
 
 log = logging.getLogger(__name__)
 

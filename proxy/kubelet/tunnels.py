@@ -14,7 +14,7 @@ from berth.link.tunnel import TunnelPipe
 from berth.link.tunnel_terms import TunnelError
 from berth.link.v1 import link_pb2 as wire
 from berth.tasks import race
-from proxy.core.fleet import Link, Target
+from proxy.core.targets.fleet import Link, Target
 
 Use = Callable[[TunnelPipe, wire.TunnelResponse], Coroutine[Any, Any, None]]
 

@@ -16,7 +16,7 @@ from berth.kube.objects import Json, decode_object
 from berth.kube.retry import persistently
 from berth.kube.watch import Watch
 from berth.link.transport import CA_FILE, CERTIFICATE_FILE, KEY_FILE
-from berth.listening import load_certificate
+from berth.net.listening import load_certificate
 from berth.tasks import happens_within
 from proxy.webhook.renewal import renewed
 

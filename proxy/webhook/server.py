@@ -11,7 +11,7 @@ from aiohttp import web
 
 from berth.kube.client import Client
 from berth.kube.objects import Json
-from berth.listening import Address
+from berth.net.listening import Address
 from proxy.webhook.certificate import Certificate
 from proxy.webhook.election import NewPod, elect
 

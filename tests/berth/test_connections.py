@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 import uvloop
 
-from berth.connections import Dialed
-from berth.listening import load_certificate
-from berth.pki import Authority
+from berth.net.connections import Dialed
+from berth.net.listening import load_certificate
+from berth.net.pki import Authority
 
 OWN = Authority.create("test").issue("test", hosts=["127.0.0.1"])
 

@@ -11,12 +11,12 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from berth import pki
 from berth.link.dialer import Connection
 from berth.link.identity import Identity
 from berth.link.listener import Listener
 from berth.link.pipes import CONNECT, Ending
 from berth.link.v1 import link_pb2 as wire
+from berth.net import pki
 from berthctl.sandbox.control_plane import LOOPBACK, free_port
 
 

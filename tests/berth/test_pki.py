@@ -5,7 +5,7 @@ import pytest
 from cryptography import x509
 from cryptography.x509.verification import PolicyBuilder, Store, VerificationError
 
-from berth.pki import Authority, names_host, read_certificate
+from berth.net.pki import Authority, names_host, read_certificate
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 AUTHORITY = Authority.create("test", now=NOW)

@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from berth.backlog import DELAY, OVERDUE, Backlog
 from berth.framework.queue import SchedulingQueue
+from berth.kube.backlog import DELAY, OVERDUE, Backlog
 from berthctl.simulation.clock import VirtualClock
 from tests.support.calls import RecordedCalls
 

@@ -9,8 +9,8 @@ from importlib.metadata import version
 
 import pytest
 
+from berthctl.access.kubeconfig import choose_context, read_kubeconfig
 from berthctl.habits import command_first
-from berthctl.kubeconfig import choose_context, read_kubeconfig
 from tests.support.commands import one_line, run
 from tests.support.sandbox import BIN
 

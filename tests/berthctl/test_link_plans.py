@@ -4,10 +4,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from berth import pki
 from berth.errors import UserError
 from berth.link.credentials import trust_in
 from berth.link.transport import TLS_FILES
+from berth.net import pki
 from berthctl.link import issuing, wishes
 from berthctl.link.installation import endpoint_of
 from berthctl.link.parts import Mark

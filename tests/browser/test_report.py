@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from berth.api import names
-from berth.api import scenario_results as results
+from berth.api.scenarios import results
 from berth.kube.objects import Meta, Pod, PodStatus
 from berthctl.scenario.plan import Step
 from berthctl.scenario.recording import Recorder

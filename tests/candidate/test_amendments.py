@@ -6,7 +6,7 @@ from berth.api.references import Outline
 from berth.kube.calls import MERGE_PATCH, Reply
 from berth.kube.objects import Pod
 from berth.link.v1 import link_pb2 as wire
-from candidate.core.amendments import plan
+from candidate.core.delegates.amendments import plan
 from tests.support.builders import container, node, pod_json
 from tests.support.candidate import Bench, stored
 

@@ -3,8 +3,8 @@
 import pytest
 
 from berth.kube.objects import Meta, Object
-from candidate.core.anchor import MAX_MARKS, Anchor
-from candidate.core.manifest import Identity, LinkId
+from candidate.core.delegates.anchor import MAX_MARKS, Anchor
+from candidate.core.delegates.manifest import Identity, LinkId
 
 
 def attempt(uid, number=1, source="east"):

@@ -16,7 +16,7 @@ from berth.link.v1 import link_pb2 as wire
 from candidate.core.copies.keeper import LINGER
 from candidate.core.copies.shapes import Surroundings, shape
 from candidate.core.copies.writing import Origin, Writing
-from candidate.core.manifest import Identity
+from candidate.core.delegates.manifest import Identity
 from tests.support.builders import node
 from tests.support.candidate import Bench, stored
 from tests.support.following import annotated, ingress, secret, service

@@ -9,7 +9,7 @@ from berth.kube.calls import Reply
 from berth.kube.device_selectors import BeyondJudgingError, device_selector
 from berth.kube.objects import Object
 from berth.link.v1 import link_pb2 as wire
-from candidate.core.fitting import MAX_PENDING_HANDOVERS, Fitter
+from candidate.core.reserving.fitting import MAX_PENDING_HANDOVERS, Fitter
 from tests.support.builders import REQUIRED, device_objects, node, pod, wanting_devices
 from tests.support.candidate import Bench, stored
 
@@ -110,7 +110,7 @@ def test_changes_that_cannot_help_cause_no_second_look(monkeypatch):
     assert bench.offer(cpu=3).HasField("refusal")
     judge = Fitter.judge
     # Or the lack of CPU would spare every look, and the hints would go untested.
-    monkeypatch.setattr("candidate.core.waitlist._is_hopeless", lambda *_: False)
+    monkeypatch.setattr("candidate.core.reserving.waitlist._is_hopeless", lambda *_: False)
     monkeypatch.setattr(Fitter, "judge", lambda *arguments: looks.append(1) or judge(*arguments))
     bench.core.ledger.pod_changed(pod("added", nodeName="node"))
     bench.core.snapshot.objects.put(Change.VOLUME, Object())

@@ -6,10 +6,10 @@ import pytest
 from berth.kube.calls import NO_ANSWER, NOT_SENT, Reply
 from berth.kube.objects import Meta, Object
 from berth.link.v1 import link_pb2 as wire
-from candidate.core.fitting import Fitter
-from candidate.core.grants import Grants
-from candidate.core.ledger import CREATE_DEADLINE
-from candidate.core.reservations import EXPIRED_SECONDS
+from candidate.core.delegates.ledger import CREATE_DEADLINE
+from candidate.core.reserving.fitting import Fitter
+from candidate.core.reserving.reservations import EXPIRED_SECONDS
+from candidate.core.sources.grants import Grants
 from tests.support.builders import container_status, node, pod
 from tests.support.candidate import Bench, stored
 

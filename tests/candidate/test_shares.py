@@ -6,9 +6,9 @@ from berth.api import names
 from berth.api.references import Followed, Ref
 from berth.api.shares import Share
 from berth.link.v1 import link_pb2 as wire
-from candidate.core.absentees import PATIENCE
-from candidate.core.manifest import Identity, Offered, delegate_manifest
-from candidate.core.session import StreamRefusedError
+from candidate.core.delegates.absentees import PATIENCE
+from candidate.core.delegates.manifest import Identity, Offered, delegate_manifest
+from candidate.core.sources.session import StreamRefusedError
 from tests.candidate.test_copies import Storm
 from tests.support.builders import node
 from tests.support.candidate import Bench, stored

@@ -9,9 +9,9 @@ from berth.api.kinds import SourceSpec
 from berth.kube.calls import Reply
 from berth.kube.objects import Meta, Object
 from berth.link.v1 import link_pb2 as wire
-from candidate.core import limits
-from candidate.core.absentees import PATIENCE
-from candidate.core.session import StreamRefusedError
+from candidate.core.delegates.absentees import PATIENCE
+from candidate.core.sources import limits
+from candidate.core.sources.session import StreamRefusedError
 from tests.support.builders import node
 from tests.support.candidate import Bench, stored
 

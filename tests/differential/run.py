@@ -22,7 +22,7 @@ from berth.kube.dispatcher import Dispatcher
 from berth.kube.objects import Meta, Object, Pod, find_condition
 from berth.link.v1 import link_pb2 as wire
 from berth.link.version import PROTOCOL_VERSION
-from berth.loop_clock import LoopClock
+from berth.runtime.loop_clock import LoopClock
 from berth.settings.config import CONFIG_VERSION
 from berthctl import terminal
 from berthctl.objects import collection_of, create_all

@@ -9,11 +9,11 @@ from pathlib import Path
 import grpc
 import pytest
 
-from berth import pki
 from berth.api import names
 from berth.link.credentials import encode
 from berth.link.pipes import RENEW
 from berth.link.v1 import link_pb2 as wire
+from berth.net import pki
 from berthctl.sandbox.control_plane import PYTHON, free_port
 from berthctl.sandbox.daemons import Daemon
 from tests.chaos.faults import leader

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from berth.api import kinds, names
-from berth.pki import Authority
+from berth.net.pki import Authority
 from tests.support.builders import pod_json, resource
 from tests.support.commands import one_line, read_in, run, run_in
 from tests.support.monitoring import fetch, http_address, scrape, total

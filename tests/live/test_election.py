@@ -14,7 +14,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from berth.api import admiralty, names
-from berth.pki import Authority
+from berth.net.pki import Authority
 from berthctl.sandbox.control_plane import LOOPBACK, free_port
 from proxy.webhook.certificate import CONFIGURATION, SECRET
 from tests.support.builders import pod_json, workload

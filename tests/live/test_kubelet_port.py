@@ -5,7 +5,7 @@ import requests
 
 from berth.api import names
 from berth.link.v1 import link_pb2 as wire
-from berth.pki import Authority
+from berth.net.pki import Authority
 from tests.support.builders import pod_json, resource
 from tests.support.peers import HandSource, silent_target
 from tests.support.sandbox import condition, eventually, target_path

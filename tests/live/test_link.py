@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from berth import pki
 from berth.api import names
 from berth.link.credentials import encode
+from berth.net import pki
 from tests.support.builders import pod_json, resource
 from tests.support.commands import run_in
 from tests.support.linking import (

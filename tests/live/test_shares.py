@@ -8,7 +8,7 @@ import pytest
 from berth.api import names
 from berth.api.shares import Share
 from berth.kube.client import connect
-from berth.leadership import Leadership
+from berth.runtime.leadership import Leadership
 from proxy.shares import OtherProxies
 from tests.live.test_kubelet_port import THROUGH
 from tests.support.builders import pod_json, resource

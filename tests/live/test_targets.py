@@ -6,7 +6,7 @@ import grpc
 import pytest
 
 from berth.api import names
-from berth.pki import Authority
+from berth.net.pki import Authority
 from tests.support.builders import pod_json, resource
 from tests.support.peers import HandSource, credentials_secret, link_credentials, silent_target
 from tests.support.sandbox import eventually, target_path

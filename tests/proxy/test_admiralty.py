@@ -16,11 +16,11 @@ from berth.framework.verdicts import Refusal
 from berth.kube.objects import Meta, Object, Requirement
 from candidate import settings as candidate
 from proxy import settings as proxy
-from proxy.core.census import Census
-from proxy.core.node_labels import relabel
 from proxy.core.offering.applicant import Applicant
 from proxy.core.offering.groups import Standing
-from proxy.core.translation import template_of
+from proxy.core.pods.translation import template_of
+from proxy.core.targets.census import Census
+from proxy.core.targets.node_labels import relabel
 from tests.proxy.test_offering import CountingTarget, World
 from tests.support.builders import PREFERRED, expression, node, node_affinity, source_pod
 

@@ -6,8 +6,8 @@ import pytest
 from berth.api import names
 from berth.api.decision import Decision
 from berth.link.v1 import link_pb2 as wire
-from proxy.core.decisions import MAX_TEXT, MAX_VERDICTS
 from proxy.core.lifecycle import writes
+from proxy.core.offering.decisions import MAX_TEXT, MAX_VERDICTS
 from tests.proxy.test_offering import CountingTarget, World
 from tests.support.builders import node, source_pod
 

@@ -8,7 +8,7 @@ from cryptography import x509
 from cryptography.x509.verification import PolicyBuilder, Store
 
 from berth.api import admiralty, names
-from berth.pki import Authority, read_certificate
+from berth.net.pki import Authority, read_certificate
 from proxy.webhook.election import NewPod, Verdict, elect
 from proxy.webhook.renewal import NOTICE, renewed
 from tests.support.builders import pod_json

@@ -6,8 +6,8 @@ from berth.api import names
 from berth.kube.objects import Meta, Object
 from berth.link.v1 import link_pb2 as wire
 from berthctl.simulation.clock import VirtualClock
-from proxy.core.fleet import Link
 from proxy.core.scheduler import ProxyScheduler
+from proxy.core.targets.fleet import Link
 from proxy.settings import load_settings
 from tests.support.builders import source_pod
 from tests.support.calls import RecordedCalls

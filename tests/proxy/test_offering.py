@@ -11,12 +11,12 @@ from berth.framework.plugin import Handle
 from berth.kube.objects import Meta, Object
 from berth.link.v1 import link_pb2 as wire
 from berthctl.simulation.clock import VirtualClock
-from proxy.core.fleet import Fleet, Link
 from proxy.core.offering.applicant import Applicant
 from proxy.core.offering.desk import Offering
 from proxy.core.offering.groups import ProxyProfile
 from proxy.core.offering.line import MAX_IN_FLIGHT
 from proxy.core.offering.waking import SWEEP_SECONDS
+from proxy.core.targets.fleet import Fleet, Link
 from proxy.settings import load_settings
 from tests.support.builders import source_pod
 

@@ -10,10 +10,10 @@ from berth.clock import timestamp
 from berth.kube.objects import Meta, Object, PodStatus
 from berth.link.v1 import link_pb2 as wire
 from berthctl.simulation.clock import VirtualClock
-from proxy.core.fleet import Link
 from proxy.core.lifecycle.outages import LOST_AFTER, Outage, fails_over, step_in_outage
 from proxy.core.lifecycle.steps import Delegate, Step, next_step
 from proxy.core.scheduler import ProxyScheduler
+from proxy.core.targets.fleet import Link
 from proxy.settings import load_settings
 from tests.support.builders import source_pod
 from tests.support.calls import RecordedCalls

@@ -8,8 +8,8 @@ import pytest
 from berth.api import names
 from berth.api.wishes import read_wishes
 from berth.framework.verdicts import Refusal
-from proxy.core import tolerations
-from proxy.core.translation import template_of
+from proxy.core.pods import tolerations
+from proxy.core.pods.translation import template_of
 from tests.support.builders import container, source_pod
 
 

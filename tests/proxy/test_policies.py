@@ -14,7 +14,7 @@ from berth.link.v1 import link_pb2 as wire
 from berth.settings.documents import read_documents
 from berthctl.bench.workloads import TARGETS, synthetic
 from berthctl.inspection.explain import Explanation, describe
-from proxy.core.policies import SCORE_SECONDS
+from proxy.core.targets.policies import SCORE_SECONDS
 from tests.proxy.test_admiralty import Clusters
 from tests.support.builders import PREFERRED, REQUIRED, expression, source_pod
 

@@ -5,7 +5,7 @@ import pytest
 from berth.api import names
 from berth.api.wishes import read_wishes
 from berth.link.v1 import link_pb2 as wire
-from proxy.core import remarks
+from proxy.core.offering import remarks
 from tests.proxy.test_policies import Governed, having, preferred, required, sorter
 from tests.support.builders import source_pod
 

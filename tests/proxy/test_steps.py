@@ -9,7 +9,7 @@ from berth.framework.verdicts import Refusal
 from berth.kube.objects import PodStatus, find_condition
 from proxy.core.lifecycle import mirror
 from proxy.core.lifecycle.steps import Delegate, Step, next_step
-from proxy.core.strays import is_stray
+from proxy.core.lifecycle.strays import is_stray
 from tests.support.builders import container_status, source_pod
 
 

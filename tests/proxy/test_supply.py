@@ -10,9 +10,9 @@ from berth.kube.calls import Reply
 from berth.kube.objects import Meta, Object
 from berth.link.v1 import link_pb2 as wire
 from berthctl.simulation.clock import VirtualClock
-from proxy.core.fleet import Link
 from proxy.core.following.originals import Version
 from proxy.core.scheduler import ProxyScheduler
+from proxy.core.targets.fleet import Link
 from proxy.settings import load_settings
 from tests.support.builders import source_pod, stored_pod_json
 from tests.support.calls import RecordedCalls

@@ -8,7 +8,7 @@ from berth.kube.objects import Meta, Object, decode_object
 from candidate import settings as candidate_side
 from candidate.core.scheduler import CandidateScheduler
 from proxy import settings as proxy_side
-from proxy.core.pods import SourcePod
+from proxy.core.pods.source import SourcePod
 from proxy.core.scheduler import ProxyScheduler
 from tests.simulation.streams import Stream
 from tests.simulation.terms import Term

@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 from berth.api import names
 from berth.kube.calls import Request
-from candidate.core import delegate, direct_binds, ledger
+from candidate.core.delegates import delegate, direct_binds, ledger
 from proxy.core.gangs import gang, plans
 from proxy.core.lifecycle import writes
 

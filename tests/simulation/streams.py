@@ -6,8 +6,8 @@ from berth.link.transport import HELLO_SECONDS
 from berth.link.v1 import link_pb2 as wire
 from berth.link.version import PROTOCOL_VERSION
 from berthctl.simulation.links import Greeting
-from candidate.core.session import StreamRefusedError
-from proxy.core.fleet import Link
+from candidate.core.sources.session import StreamRefusedError
+from proxy.core.targets.fleet import Link
 from tests.simulation.timeline import Pipe
 from tests.simulation.wording import describe_message
 
@@ -16,7 +16,7 @@ _PING_SECONDS = 10.0
 
 
 class Stream:
-    """Does for both ends what proxy.dialer and candidate.server do."""
+    """Does for both ends what proxy.link and candidate.link do."""
 
     def __init__(self, proxy, target, candidate):
         self.proxy, self.target, self.candidate = proxy, target, candidate

@@ -4,7 +4,7 @@ import itertools
 import math
 
 from berth.kube.lease import LEASE_SECONDS
-from berth.leadership import _ACT_SECONDS, _RENEW_SECONDS
+from berth.runtime.leadership import _ACT_SECONDS, _RENEW_SECONDS
 from tests.simulation.calls import Calls
 
 

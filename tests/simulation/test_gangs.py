@@ -7,8 +7,8 @@ from berth.api.wishes import GangWish, gang_wish, read_wishes
 from berth.kube.objects import Meta, Object
 from berth.link.v1 import link_pb2 as wire
 from berthctl.simulation.store import refusal
-from candidate.core import earmarks
-from candidate.core.gang_waitlist import EARMARK_SECONDS, PATIENCE
+from candidate.core.gangs import earmarks
+from candidate.core.gangs.waitlist import EARMARK_SECONDS, PATIENCE
 from proxy.core.offering.asking import MAX_UNANSWERED
 from proxy.core.offering.line import MAX_IN_FLIGHT
 from tests.simulation.calm import Calm

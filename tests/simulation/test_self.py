@@ -6,7 +6,7 @@ from berth.api import names
 from berth.kube.objects import Meta, Object
 from berth.link.v1 import link_pb2 as wire
 from berthctl.simulation.store import refusal
-from proxy.core.fleet import Fleet, Link
+from proxy.core.targets.fleet import Fleet, Link
 from tests.simulation.calm import Calm
 from tests.simulation.test_gangs import gang
 

@@ -4,7 +4,7 @@ import msgspec
 
 from berth.api import names
 from berth.kube.objects import Node, Pod
-from proxy.core.pods import SourcePod
+from proxy.core.pods.source import SourcePod
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"

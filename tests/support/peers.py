@@ -19,7 +19,7 @@ from berth.link import transport
 from berth.link.pipes import TUNNEL
 from berth.link.v1 import link_pb2 as wire
 from berth.link.version import PROTOCOL_VERSION
-from berth.pki import Authority
+from berth.net.pki import Authority
 from tests.support.builders import container, resource
 from tests.support.sandbox import eventually, target_path
 

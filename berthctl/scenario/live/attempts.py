@@ -9,11 +9,11 @@ from typing import NamedTuple
 import msgspec
 
 from berth.api.names import PLACED_ON
-from berth.api.scenario_results import NodeResults, ScheduleResult
-from berth.api.scenario_turns import PART_KEY, Answer, Heard, Trace
+from berth.api.scenarios.results import NodeResults, ScheduleResult
+from berth.api.scenarios.turns import PART_KEY, Answer, Heard, Trace
 from berth.kube.calls import Request, resource_path
 from berth.kube.objects import Pod, find_condition
-from berthctl.cluster import Cluster
+from berthctl.access.cluster import Cluster
 from berthctl.scenario.recording import Recorder
 
 _MAX_TRACE_BYTES = 64 * 2**20

@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 
 from berth.api.names import DEFAULT_SCHEDULER, PROXY_SCHEDULER
-from berth.api.scenario import SOURCE_CLUSTER, ScenarioSpec
+from berth.api.scenarios.spec import SOURCE_CLUSTER, ScenarioSpec
 from berthctl.scenario.live.marks import pod_of
 from berthctl.scenario.live.objects import not_ours
 from berthctl.scenario.plan import actions, clusters_for, mistake, plan

@@ -9,16 +9,16 @@ from itertools import count
 import msgspec
 
 from berth.api.names import SCENARIO_FINALIZER
-from berth.api.scenario import SCENARIO
-from berth.api.scenario_results import Status
-from berth.api.scenario_turns import Answer, Made, ScenarioView, decode_scenario
+from berth.api.scenarios.results import Status
+from berth.api.scenarios.spec import SCENARIO
+from berth.api.scenarios.turns import Answer, Made, ScenarioView, decode_scenario
 from berth.errors import UserError
 from berth.kube.calls import Request, patch
 from berth.kube.client import ApiError
 from berth.kube.objects import Json
 from berth.kube.retry import repeat_if_safe
 from berth.kube.watch import Watch
-from berthctl.cluster import Cluster
+from berthctl.access.cluster import Cluster
 
 _BEAT_SECONDS = 3.0
 # A Scenario that is held, and has not changed for this long, has lost its runner.

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Mapping
 
 from berth.api.names import SCENARIO
-from berth.api.scenario import SOURCE_CLUSTER
-from berth.api.scenario_turns import Made
+from berth.api.scenarios.spec import SOURCE_CLUSTER
+from berth.api.scenarios.turns import Made
 from berth.errors import UserError
 from berth.kube.calls import Request, resource_path
 from berth.kube.client import ApiError
 from berth.kube.objects import Json
-from berthctl.cluster import Cluster
+from berthctl.access.cluster import Cluster
 from berthctl.objects import until
 
 CLEANUP_SECONDS = 180.0

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from berth.errors import UserError, plain_errors
-from berthctl.cluster_access import Clusters, Context, Kubeconfig, Output, connect, print_as
+from berthctl.access.options import Clusters, Context, Kubeconfig, Output, connect, print_as
 
 if TYPE_CHECKING:
     from berthctl.scenario.live.hosting import Host
@@ -122,7 +122,7 @@ def _hosting(
 ) -> T:
     from berth.settings.durations import parse_duration
     from berthctl import terminal
-    from berthctl.cluster import open_own_cluster
+    from berthctl.access.cluster import open_own_cluster
     from berthctl.scenario.contexts import Contexts
     from berthctl.scenario.live.hosting import Host
 

@@ -5,8 +5,8 @@ import logging
 import time
 
 from berth.api.names import SCENARIO_FINALIZER
-from berth.api.scenario import SCENARIO
-from berth.api.scenario_turns import ScenarioView, decode_scenario
+from berth.api.scenarios.spec import SCENARIO
+from berth.api.scenarios.turns import ScenarioView, decode_scenario
 from berth.errors import UserError
 from berth.kube.watch import Watch, list_all, start_watch
 from berthctl.scenario.live.claim import ABANDONED_SECONDS

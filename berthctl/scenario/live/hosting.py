@@ -9,15 +9,15 @@ from pathlib import Path
 import msgspec
 
 from berth.api.names import API_VERSION, SCENARIO_FINALIZER
-from berth.api.scenario import SCENARIO, SOURCE_CLUSTER, Scenario
-from berth.api.scenario_results import Status
-from berth.api.scenario_turns import ScenarioView
+from berth.api.scenarios.results import Status
+from berth.api.scenarios.spec import SCENARIO, SOURCE_CLUSTER, Scenario
+from berth.api.scenarios.turns import ScenarioView
 from berth.errors import UserError
 from berth.kube.calls import Request, delete
 from berth.kube.client import ApiError
 from berth.kube.objects import Json
 from berth.tasks import TrackedGroup, cancel_until_done, race
-from berthctl.cluster import Cluster
+from berthctl.access.cluster import Cluster
 from berthctl.scenario.contexts import Contexts
 from berthctl.scenario.live.checks import check_live
 from berthctl.scenario.live.claim import Claim

@@ -6,13 +6,13 @@ from typing import NamedTuple
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from berth.api.names import ENABLED, SCENARIO
-from berth.api.scenario import SOURCE_CLUSTER, PatchOperation
-from berth.api.scenario_turns import Made
+from berth.api.scenarios.spec import SOURCE_CLUSTER, PatchOperation
+from berth.api.scenarios.turns import Made
 from berth.errors import UserError
 from berth.kube.calls import Request, delete, resource_path
 from berth.kube.client import ApiError
 from berth.kube.objects import Json
-from berthctl.cluster import Cluster
+from berthctl.access.cluster import Cluster
 from berthctl.sandbox.nodes import DEFAULT_ROOM, kubelet_labels, ready_status
 from berthctl.scenario.live.claim import Claim
 from berthctl.scenario.live.cleanup import delete_request

@@ -5,14 +5,14 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 
 from berth.api.names import PROXY_SCHEDULER
-from berth.api.scenario import SOURCE_CLUSTER, Operation, ScenarioSpec
-from berth.api.scenario_results import StepPhase
-from berth.api.scenario_turns import Answer
+from berth.api.scenarios.results import StepPhase
+from berth.api.scenarios.spec import SOURCE_CLUSTER, Operation, ScenarioSpec
+from berth.api.scenarios.turns import Answer
 from berth.errors import UserError
 from berth.kube.calls import resource_path
 from berth.kube.client import ApiError
 from berth.kube.objects import Pod
-from berthctl.cluster import Cluster
+from berthctl.access.cluster import Cluster
 from berthctl.scenario.contexts import targets_of
 from berthctl.scenario.live.attempts import Attempts, Change, fetch
 from berthctl.scenario.live.checks import schedulers_of

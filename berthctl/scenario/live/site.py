@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Collection
 import msgspec
 
 from berth.api.names import ELECT, LINK, SCENARIO
-from berth.api.scenario_results import Usage
+from berth.api.scenarios.results import Usage
 from berth.kube.calls import Request, resource_path
 from berth.kube.objects import Json, Node, Pod, decode_node, decode_pod
 from berth.kube.watch import Watch, list_all, start_watch

@@ -12,7 +12,7 @@ from string import Template
 import msgspec
 from plotly.offline import get_plotlyjs
 
-from berth.api.scenario_results import Status
+from berth.api.scenarios.results import Status
 from berth.errors import UserError
 from berth.kube.objects import Meta
 from berthctl.scenario.report.data import blocks_of

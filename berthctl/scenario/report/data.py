@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
 
-from berth.api.scenario_results import Event, Result, Status
+from berth.api.scenarios.results import Event, Result, Status
 from berth.kube.objects import Json
 
 _PODS_PER_BLOCK = 200

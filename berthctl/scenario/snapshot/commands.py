@@ -2,7 +2,7 @@
 
 import sys
 
-from berthctl.cluster_access import Clusters, Context, Kubeconfig, Output, connect
+from berthctl.access.options import Clusters, Context, Kubeconfig, Output, connect
 
 
 def snapshot(

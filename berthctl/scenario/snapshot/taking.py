@@ -9,13 +9,13 @@ import msgspec
 from ruamel.yaml import YAML
 
 from berth.api import names
-from berth.api.scenario import MAX_OPERATIONS, SOURCE_CLUSTER
+from berth.api.scenarios.spec import MAX_OPERATIONS, SOURCE_CLUSTER
 from berth.errors import UserError
 from berth.kube.calls import resource_path
 from berth.kube.client import ApiError
 from berth.kube.objects import Json
 from berth.observability.logs import printable
-from berthctl.cluster import Cluster
+from berthctl.access.cluster import Cluster
 from berthctl.inspection.reading import cordoned_nodes, is_berths
 from berthctl.scenario.contexts import Contexts, NoContextError, targets_of
 from berthctl.scenario.reading import MAX_JSON_BYTES, MAX_YAML_BYTES, MAX_YAML_VALUES
@@ -23,8 +23,8 @@ from berthctl.scenario.snapshot.fields import SHAPES, scrubbed
 from berthctl.simulation.kinds import KINDS, SOURCES, TARGETS, Kind
 from berthctl.simulation.manifests import completed
 from berthctl.simulation.schema import FieldError
-from proxy.core import tolerations
-from proxy.core.pods import SourcePod
+from proxy.core.pods import tolerations
+from proxy.core.pods.source import SourcePod
 
 # With more values than this, YAML takes long to write and to read.
 _QUICK_YAML = 30_000

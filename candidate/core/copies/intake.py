@@ -3,14 +3,14 @@
 from berth.api.references import Ref
 from berth.clock import Clock
 from berth.link.v1 import link_pb2 as wire
-from candidate.core.anchor import Anchor
 from candidate.core.copies.keeper import Keeper
 from candidate.core.copies.slots import Slot, Waiter
 from candidate.core.copies.writing import Origin
-from candidate.core.grants import Grants
-from candidate.core.limits import MAX_ORIGINAL_BYTES, Allowance, Lanes
-from candidate.core.manifest import Identity
-from candidate.core.session import Session, Sessions
+from candidate.core.delegates.anchor import Anchor
+from candidate.core.delegates.manifest import Identity
+from candidate.core.sources.grants import Grants
+from candidate.core.sources.limits import MAX_ORIGINAL_BYTES, Allowance, Lanes
+from candidate.core.sources.session import Session, Sessions
 
 # What each takes besides its content. It also bounds their number.
 _OVERHEAD = 4096

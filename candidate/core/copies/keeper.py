@@ -20,15 +20,15 @@ from berth.kube.calls import REQUEST_TIMEOUT, Reply, delete
 from berth.kube.objects import Meta
 from berth.link.refusals import MAX_REASON
 from berth.link.v1 import link_pb2 as wire
-from candidate.core.anchor import Anchor
 from candidate.core.copies.hosts import Hosts
 from candidate.core.copies.shapes import Surroundings, shape
 from candidate.core.copies.slots import Place, Slot, Slots, Waiter
 from candidate.core.copies.writing import Origin, Outcome, Writing
-from candidate.core.grants import Grants
-from candidate.core.limits import Lanes
-from candidate.core.manifest import Identity, LinkId
-from candidate.core.session import Sessions
+from candidate.core.delegates.anchor import Anchor
+from candidate.core.delegates.manifest import Identity, LinkId
+from candidate.core.sources.grants import Grants
+from candidate.core.sources.limits import Lanes
+from candidate.core.sources.session import Sessions
 
 # An unused copy stays this long: for a workload's next pod, and for a former leader's last create.
 LINGER = REQUEST_TIMEOUT + 5.0

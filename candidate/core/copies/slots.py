@@ -10,8 +10,8 @@ from berth.api.references import Followed, Ref
 from berth.clock import Timer
 from berth.kube.objects import Meta
 from candidate.core.copies.writing import Origin
-from candidate.core.manifest import LinkId
-from candidate.core.session import Sessions
+from candidate.core.delegates.manifest import LinkId
+from candidate.core.sources.session import Sessions
 
 # Called with the problem, which is empty if a pod can rely on the object.
 Waiter = Callable[[str], None]

@@ -218,7 +218,7 @@ spec:
                 type: array
             type: object
           status:
-            description: The schema of berth.api.scenario_results.Status.
+            description: The schema of berth.api.scenarios.results.Status.
             properties:
               phase:
                 enum:

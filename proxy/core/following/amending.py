@@ -8,10 +8,10 @@ import msgspec
 from berth.api import parts
 from berth.clock import Clock, Timer, backoff
 from berth.link.v1 import link_pb2 as wire
-from proxy.core.fleet import Link
 from proxy.core.lifecycle.steps import Delegate
-from proxy.core.pods import SourcePod
-from proxy.core.translation import parts_for_delegate
+from proxy.core.pods.source import SourcePod
+from proxy.core.pods.translation import parts_for_delegate
+from proxy.core.targets.fleet import Link
 
 _LONGEST_PAUSE = 120.0
 

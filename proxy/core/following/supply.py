@@ -13,10 +13,10 @@ from berth.clock import Clock
 from berth.kube.calls import Api
 from berth.kube.objects import Json, Meta
 from berth.link.v1 import link_pb2 as wire
-from proxy.core.fleet import Link
 from proxy.core.following.originals import Original, Originals, Version
 from proxy.core.following.routes import Routes
-from proxy.core.pods import SourcePod
+from proxy.core.pods.source import SourcePod
+from proxy.core.targets.fleet import Link
 
 _NONE: frozenset[Ref] = frozenset()
 

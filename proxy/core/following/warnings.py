@@ -7,15 +7,15 @@ from cachetools import TTLCache
 
 from berth.api.names import PROXY_SCHEDULER
 from berth.api.references import Ref
-from berth.backlog import Backlog
 from berth.clock import Clock
+from berth.kube.backlog import Backlog
 from berth.kube.calls import Api
 from berth.kube.events import EventRecorder
 from berth.kube.objects import Meta
 from berth.link.refusals import MAX_REASON
 from berth.link.v1 import link_pb2 as wire
-from proxy.core.fleet import Target
 from proxy.core.following.supply import Supply
+from proxy.core.targets.fleet import Target
 
 # One object gets this many different warnings in that long.
 _MOST, _SECONDS = 16, 600.0

@@ -16,16 +16,16 @@ from berth.clock import Clock, Debounced, Timer
 from berth.framework.plugin import Cycle
 from berth.framework.verdicts import Refusal, Retry
 from berth.link.v1 import link_pb2 as wire
-from proxy.core.decisions import clip, sum_up
-from proxy.core.fleet import Fleet, Target
 from proxy.core.gangs.plans import Plan, is_waiting, next_plan
 from proxy.core.gangs.search import Rebuffs, Search
 from proxy.core.lifecycle.tracking import Tracked
 from proxy.core.observer import AnswerResult
+from proxy.core.offering.decisions import clip, sum_up
 from proxy.core.offering.desk import Offering
 from proxy.core.offering.explanation import MAX_LENGTH, explain
 from proxy.core.offering.rounds import Pick
 from proxy.core.offering.surveys import Survey
+from proxy.core.targets.fleet import Fleet, Target
 
 # A review costs time for each member, and a new reason a write for each.
 _REVIEW_PAUSE_PER_MEMBER = 0.00005

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from berth.api.wishes import gang_wish
 from berth.clock import Clock
 from berth.link.v1 import link_pb2 as wire
-from proxy.core.fleet import Fleet, Target
 from proxy.core.gangs.gang import Gang, Surroundings
 from proxy.core.lifecycle.tracking import Tracked
 from proxy.core.offering.desk import Offering
+from proxy.core.targets.fleet import Fleet, Target
 
 
 class Gangs:

@@ -9,13 +9,13 @@ from berth.clock import backoff
 from berth.framework.verdicts import Refusal, Retry
 from berth.link.refusals import from_wire
 from berth.link.v1 import link_pb2 as wire
-from proxy.core.decisions import clip
-from proxy.core.fleet import Fleet, Link, Target
 from proxy.core.gangs.plans import Plan
+from proxy.core.offering.decisions import clip
 from proxy.core.offering.groups import Group
 from proxy.core.offering.rounds import NO_ANSWER, Asked, Round
 from proxy.core.offering.surveys import Survey
 from proxy.core.offering.waking import SWEEP_SECONDS
+from proxy.core.targets.fleet import Fleet, Link, Target
 
 _TOO_OLD = "its candidate is too old to know of gangs"
 

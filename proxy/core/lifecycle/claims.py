@@ -2,9 +2,9 @@
 
 from berth.clock import Clock
 from berth.link.v1 import link_pb2 as wire
-from proxy.core.fleet import Fleet, Link
 from proxy.core.lifecycle.telling import Teller
 from proxy.core.lifecycle.tracking import Advance, Tracked
+from proxy.core.targets.fleet import Fleet, Link
 
 # A target that has not answered a Commit or an Inquiry by then is asked again.
 ASK_AGAIN_SECONDS = 45.0

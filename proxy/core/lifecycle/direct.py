@@ -14,13 +14,13 @@ from berth.framework.verdicts import Refusal, Retry
 from berth.kube.calls import Reply
 from berth.link.refusals import from_wire
 from berth.link.v1 import link_pb2 as wire
-from proxy.core.fleet import Target, key_of_node
 from proxy.core.gangs.register import Gangs
 from proxy.core.lifecycle import writes
 from proxy.core.lifecycle.tracking import Tracked
 from proxy.core.lifecycle.writer import Writer
 from proxy.core.offering.desk import Offering
 from proxy.core.offering.rounds import Pick
+from proxy.core.targets.fleet import Target, key_of_node
 
 # No Binding is sent later than this after the Commit, so it lands while the node is charged.
 BIND_SECONDS = 10.0

@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
-from berth.backlog import Backlog
 from berth.clock import Clock
+from berth.kube.backlog import Backlog
 from berth.kube.calls import Api
 from berth.kube.objects import Meta
 from berth.link.v1 import link_pb2 as wire
-from proxy.core.fleet import Fleet, Target
 from proxy.core.following.supply import Supply
 from proxy.core.gangs.register import Gangs
 from proxy.core.lifecycle import mirror, outages, writes
@@ -24,7 +23,8 @@ from proxy.core.lifecycle.writer import Writer
 from proxy.core.offering.applicant import Applicant
 from proxy.core.offering.desk import Offering
 from proxy.core.offering.groups import ProxyProfile
-from proxy.core.pods import SourcePod
+from proxy.core.pods.source import SourcePod
+from proxy.core.targets.fleet import Fleet, Target
 
 
 class Lifecycle:

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from berth.api.wishes import Wishes, read_wishes
 from berth.clock import Clock
 from berth.kube.objects import find_condition
-from proxy.core.fleet import Target
 from proxy.core.lifecycle.steps import Delegate
 from proxy.core.lifecycle.tracking import Tracked
 from proxy.core.offering.explanation import MAX_LENGTH
 from proxy.core.offering.groups import ProxyProfile, Standing
+from proxy.core.targets.fleet import Target
 
 # An autoscaler that may be starting a node gets this long before another is asked to.
 SCALE_UP_SECONDS = 600.0

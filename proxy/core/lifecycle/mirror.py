@@ -14,7 +14,7 @@ from berth.kube.objects import (
     with_condition,
 )
 from proxy.core.lifecycle.steps import TARGET_LOST, Delegate
-from proxy.core.pods import SourcePod
+from proxy.core.pods.source import SourcePod
 
 _PRESET = "The pod was created with a virtual node as its nodeName. Create it without one."
 _DISRUPTION = "DisruptionTarget"

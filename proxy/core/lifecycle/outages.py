@@ -7,10 +7,10 @@ from berth.api.kinds import FAILOVER_SECONDS
 from berth.api.wishes import failover_wish
 from berth.clock import Clock
 from berth.kube.objects import Meta, find_condition
-from proxy.core.fleet import CONNECTING, Target
 from proxy.core.lifecycle.steps import Delegate, Step, wind_up
 from proxy.core.lifecycle.tracking import Tracked
-from proxy.core.pods import SourcePod
+from proxy.core.pods.source import SourcePod
+from proxy.core.targets.fleet import CONNECTING, Target
 
 # Longer than a standby takes to take over, so that a restart disturbs no pod.
 LOST_AFTER = 20.0

@@ -8,8 +8,6 @@ from berth.framework.plugin import Cycle, Template
 from berth.framework.verdicts import Refusal, Retry
 from berth.kube.calls import Reply
 from berth.link.v1 import link_pb2 as wire
-from proxy.core import remarks
-from proxy.core.fleet import Fleet, virtual_node_name
 from proxy.core.following.supply import Supply
 from proxy.core.gangs.register import Gangs
 from proxy.core.lifecycle import handover, writes
@@ -18,9 +16,11 @@ from proxy.core.lifecycle.direct import DirectBinder
 from proxy.core.lifecycle.telling import Teller, log_step
 from proxy.core.lifecycle.tracking import Advance, Roster, Tracked
 from proxy.core.lifecycle.writer import Writer
+from proxy.core.offering import remarks
 from proxy.core.offering.desk import Offering
 from proxy.core.offering.rounds import Pick
-from proxy.core.pods import Choice, SourcePod
+from proxy.core.pods.source import Choice, SourcePod
+from proxy.core.targets.fleet import Fleet, virtual_node_name
 
 _AVOIDED_NODES = 16
 

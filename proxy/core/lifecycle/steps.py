@@ -13,7 +13,7 @@ from berth.framework.verdicts import Refusal
 from berth.kube.objects import PodStatus
 from berth.link.refusals import MAX_REASON, from_wire
 from berth.link.v1 import link_pb2 as wire
-from proxy.core.pods import SourcePod
+from proxy.core.pods.source import SourcePod
 
 # The reason of a pod that is not Ready, or was evicted, because its target cannot be reached.
 TARGET_LOST = "TargetLost"

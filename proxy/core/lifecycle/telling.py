@@ -4,15 +4,15 @@ import logging
 from collections.abc import Mapping
 from functools import partial
 
-from berth.backlog import Backlog
 from berth.clock import Clock, timestamp
+from berth.kube.backlog import Backlog
 from berth.kube.events import EventRecorder
 from proxy.core.lifecycle import writes
 from proxy.core.lifecycle.tracking import Advance, Tracked
 from proxy.core.lifecycle.writer import Writer
 from proxy.core.offering.explanation import gist
 from proxy.core.offering.groups import ProxyProfile
-from proxy.core.pods import SourcePod
+from proxy.core.pods.source import SourcePod
 
 log = logging.getLogger(__name__)
 

@@ -7,11 +7,11 @@ from typing import Protocol
 from berth.api.wishes import GangWish
 from berth.clock import Alarm, Timer
 from berth.link.v1 import link_pb2 as wire
-from proxy.core.fleet import key_of_node
 from proxy.core.following.amending import Amending
 from proxy.core.lifecycle.steps import Delegate
 from proxy.core.offering.applicant import Applicant
-from proxy.core.pods import Choice, SourcePod
+from proxy.core.pods.source import Choice, SourcePod
+from proxy.core.targets.fleet import key_of_node
 
 
 @dataclass(slots=True)

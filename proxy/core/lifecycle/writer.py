@@ -7,7 +7,7 @@ from functools import partial
 from berth.clock import Clock, backoff
 from berth.kube.calls import Api, Reply, Request
 from proxy.core.lifecycle.tracking import Tracked
-from proxy.core.pods import SourcePod
+from proxy.core.pods.source import SourcePod
 
 log = logging.getLogger(__name__)
 

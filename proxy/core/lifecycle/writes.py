@@ -10,9 +10,9 @@ from berth.api.decision import Decision
 from berth.api.names import CHOICE, DECISION, PLACED_ON, PLACING_FINALIZER
 from berth.kube.calls import STRATEGIC_PATCH, Request, delete, patch
 from berth.kube.objects import Json, PodStatus, find_condition, with_condition
-from proxy.core import tolerations
 from proxy.core.offering.rounds import Pick
-from proxy.core.pods import Choice, SourcePod
+from proxy.core.pods import tolerations
+from proxy.core.pods.source import Choice, SourcePod
 
 # The API allows a pod 256 KiB, and Berth's other marks need some.
 _ANNOTATION_BYTES = 240 * 1024

@@ -7,7 +7,7 @@ from berth.kube.objects import Json
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.offering.groups import Group, Standing
 from proxy.core.offering.rounds import Pick, Round
-from proxy.core.pods import SourcePod
+from proxy.core.pods.source import SourcePod
 
 
 @dataclass(slots=True, eq=False)

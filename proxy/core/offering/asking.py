@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sized
 from berth.clock import Clock
 from berth.framework.verdicts import Refusal, Retry
 from berth.link.v1 import link_pb2 as wire
-from proxy.core.fleet import Fleet, Target
 from proxy.core.offering.applicant import Applicant
 from proxy.core.offering.doubts import Doubts
 from proxy.core.offering.groups import Group, Groups
 from proxy.core.offering.rounds import Asked, Round
 from proxy.core.offering.waves import SMALL_FLEET, Waves
+from proxy.core.targets.fleet import Fleet, Target
 
 MAX_UNANSWERED = 1024
 # A filter wait below this could be used up while the offer gathers with others.

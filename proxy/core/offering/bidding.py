@@ -9,15 +9,15 @@ from berth.clock import Clock
 from berth.framework.verdicts import Refusal, Retry
 from berth.link.refusals import from_wire
 from berth.link.v1 import link_pb2 as wire
-from proxy.core.decisions import clip
-from proxy.core.fleet import Fleet, Target, key_of_node
 from proxy.core.observer import AnswerResult
 from proxy.core.offering.applicant import Applicant
 from proxy.core.offering.asking import Asking
+from proxy.core.offering.decisions import clip
 from proxy.core.offering.doubts import Doubts
 from proxy.core.offering.groups import Group, Groups, stop_watching
 from proxy.core.offering.line import Line
 from proxy.core.offering.rounds import NO_ANSWER, Round, release
+from proxy.core.targets.fleet import Fleet, Target, key_of_node
 
 # A pod that has no reservation after this long lingers, and stops counting as in flight.
 PATIENCE = 0.25

@@ -11,17 +11,17 @@ from berth.clock import Clock
 from berth.framework.plugin import Cycle
 from berth.framework.verdicts import Refusal, Retry
 from berth.link.v1 import link_pb2 as wire
-from proxy.core.decisions import clip, sum_up
-from proxy.core.fleet import Fleet, Target
 from proxy.core.observer import AttemptResult, Observer
 from proxy.core.offering.applicant import Applicant
 from proxy.core.offering.bidding import Bidding
+from proxy.core.offering.decisions import clip, sum_up
 from proxy.core.offering.explanation import explain, gist
 from proxy.core.offering.groups import Group, Groups, ProxyProfile
 from proxy.core.offering.line import Line
 from proxy.core.offering.rounds import Pick, Round, release
 from proxy.core.offering.waking import Waking
-from proxy.core.pods import SourcePod
+from proxy.core.pods.source import SourcePod
+from proxy.core.targets.fleet import Fleet, Target
 
 
 class Offering:

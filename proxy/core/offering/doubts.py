@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from berth.clock import Clock
-from proxy.core.fleet import Target
 from proxy.core.offering.groups import Group
 from proxy.core.offering.rounds import Asked, Round
+from proxy.core.targets.fleet import Target
 
 _POLL_SECONDS = 0.02
 

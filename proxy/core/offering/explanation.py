@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 
 from berth.framework.verdicts import Refusal
-from proxy.core.fleet import Target
 from proxy.core.offering.groups import Group
+from proxy.core.targets.fleet import Target
 
 MAX_LENGTH = 32768
 _NUMBERS = re.compile(r"\d+")

@@ -24,10 +24,10 @@ from berth.framework.verdicts import SKIP, Mask, Refusal, Retry
 from berth.kube.objects import Json, Pod
 from berth.link.v1 import link_pb2 as wire
 from berth.settings.waits import Wait, filter_wait
-from proxy.core.fleet import Fleet, Target
 from proxy.core.offering.surveys import Kept, Survey, survey_of
-from proxy.core.pods import SourcePod
-from proxy.core.translation import direct_template_of, speaks_of_virtual_nodes, template_of
+from proxy.core.pods.source import SourcePod
+from proxy.core.pods.translation import direct_template_of, speaks_of_virtual_nodes, template_of
+from proxy.core.targets.fleet import Fleet, Target
 from proxy.plugins import CONSTRAINT_PLUGINS, REGISTRY, WISH_PLUGINS
 from proxy.plugins.binder import Proxy
 

@@ -11,9 +11,9 @@ from berth.framework.profile import Ranking
 from berth.framework.verdicts import Prospect, Refusal
 from berth.link.v1 import link_pb2 as wire
 from berth.settings.waits import Wait
-from proxy.core.fleet import Fleet, Link, Target
 from proxy.core.offering.groups import Group
 from proxy.core.offering.surveys import Survey
+from proxy.core.targets.fleet import Fleet, Link, Target
 
 NO_ANSWER = "no answer within the filter wait"
 _LAST_RESORT_GRACES = 10

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from berth.framework.profile import Filtered
 from berth.framework.verdicts import Mask, Preference, Refusal
-from proxy.core.fleet import Fleet, Target
+from proxy.core.targets.fleet import Fleet, Target
 
 
 class Survey(NamedTuple):

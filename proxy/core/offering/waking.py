@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from berth.clock import Clock, Debounced
-from proxy.core.fleet import Fleet
 from proxy.core.offering.applicant import Applicant
 from proxy.core.offering.bidding import Bidding
 from proxy.core.offering.groups import Group, Groups
 from proxy.core.offering.line import Line
-from proxy.core.policies import Policies
+from proxy.core.targets.fleet import Fleet
+from proxy.core.targets.policies import Policies
 
 # Remembered refusals are dropped this often, for changes that no target can see.
 SWEEP_SECONDS = 300.0

@@ -12,9 +12,9 @@ from operator import attrgetter
 
 from cachetools import LRUCache
 
-from proxy.core.fleet import Target
 from proxy.core.offering.groups import Group
 from proxy.core.offering.rounds import Round
+from proxy.core.targets.fleet import Target
 
 # No more open targets than this are all asked at once.
 SMALL_FLEET = 8

@@ -1,0 +1,1 @@
+"""How a daemon's process starts, leads, keeps time and is removed."""

@@ -1,0 +1,1 @@
+"""Reaches a person's clusters, as kubectl does."""

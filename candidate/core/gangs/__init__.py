@@ -1,0 +1,1 @@
+"""Reserves for all members of a gang, or for none."""

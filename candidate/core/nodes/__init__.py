@@ -1,0 +1,1 @@
+"""What the candidate knows of the cluster's nodes."""

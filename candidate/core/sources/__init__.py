@@ -1,0 +1,1 @@
+"""Who may send pods, and how much each may hold."""

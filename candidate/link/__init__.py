@@ -1,0 +1,1 @@
+"""The candidate's end of its links."""

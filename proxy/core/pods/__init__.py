@@ -1,0 +1,1 @@
+"""A source pod, and the template that is made from it."""

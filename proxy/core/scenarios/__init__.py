@@ -1,0 +1,1 @@
+"""The proxy's part in scenarios."""

@@ -1,0 +1,1 @@
+"""What the proxy knows of its targets and their virtual nodes."""

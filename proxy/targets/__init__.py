@@ -1,0 +1,1 @@
+"""Keeps each Target's link, virtual node and status."""
