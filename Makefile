@@ -1,11 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
+BENCH := $(BIN)/berthctl bench --runs 5 --seed 101
+VERSUS := $(BENCH) --only berth --only lifted
 
 # The sandbox starts dozens of processes, and each would compile every library anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test slow e2e browser lint differential simulate chaos outages soak bench generate lock
+.PHONY: setup demo test slow e2e browser lint differential simulate chaos outages soak bench commands generate lock
 
 setup: .venv/.runtime
 
@@ -62,8 +64,16 @@ simulate: .venv/.dev
 	$(BIN)/python -m tests.simulation.run --count 100000
 
 bench: .venv/.runtime
-	$(BIN)/berthctl bench --nodes 100
-	$(BIN)/berthctl bench --nodes 5000
+	$(BENCH) --only berth --only lifted --only distant --only crowded
+	$(VERSUS) --nodes 5000
+	$(VERSUS) --nodes 5000 --pods 2000 --workload spread
+	$(VERSUS) --nodes 5000 --pods 2000 --workload anti-affinity
+	$(VERSUS) --nodes 5000 --pods 2000 --workload distinct
+	$(BENCH) --nodes 5000 --pods 50000 --cold-start
+	$(BENCH) --targets 100
+
+commands: .venv/.dev
+	$(BIN)/python -m tests.speed.commands
 
 # The message classes come from protos/, and the charts' CRDs from berth/api/kinds.py.
 generate: .venv/.dev

@@ -1,16 +1,16 @@
 """Starts the candidate and kube-scheduler in turn on one full cluster, while a pod waits."""
 
 import asyncio
-import statistics
 import time
 import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import cycle
+from operator import attrgetter
+from statistics import median
 
 import msgspec
 from rich.console import Console
-from rich.table import Column, Table
 
 from berth.api import kinds, names
 from berth.errors import UserError
@@ -18,6 +18,7 @@ from berth.kube.calls import Request, create_pod, resource_path
 from berth.kube.client import Client
 from berth.kube.objects import Json
 from berthctl.bench import meters
+from berthctl.bench.printing import Figures, print_json
 from berthctl.bench.workloads import PODS_PER_NODE, TARGETS, BenchPod, Size, Workload
 from berthctl.objects import create_all, until
 from berthctl.sandbox.bring_up import Plan, Progress, admin_clients, temporary
@@ -28,7 +29,7 @@ from candidate.core.delegates.manifest import Identity, LinkId, Offered, delegat
 _TARGET = TARGETS[0]
 # Not the proxy's own link, or it would delete these delegates, which have no pods in its cluster.
 _ELSEWHERE = LinkId("elsewhere", f"elsewhere/{_TARGET}")
-_PATIENCE = 600
+_PATIENCE = 180
 # For what a process puts off until after its first placement.
 _SETTLE_SECONDS = 1.0
 
@@ -107,25 +108,24 @@ async def _take_turns(
         return Start(seconds, cpu, meters.peak_bytes(folder, contender.process) / 2**20)
 
     # The first does not count: during the filling, the proxy has come to dial only rarely.
-    own = [await start(_CANDIDATE) for _ in range(runs + 1)][1:]
-    return {"berth": own, "lifted": [await start(_KUBE_SCHEDULER) for _ in range(runs)]}
+    await start(_CANDIDATE)
+    # In pairs, since the machine's speed drifts.
+    pairs = [(await start(_CANDIDATE), await start(_KUBE_SCHEDULER)) for _ in range(runs)]
+    return {"berth": [own for own, _ in pairs], "lifted": [other for _, other in pairs]}
 
 
-def print_json(load: Workload, starts: Starts) -> None:
-    document = {"nodes": len(load.nodes), "pods": len(load.pods), "starts": starts}
-    print(msgspec.json.format(msgspec.json.encode(document)).decode())
-
-
-def print_table(load: Workload, starts: Starts) -> None:
-    columns = (Column(name, justify="right") for name in ("Candidate", "kube-scheduler", "Ratio"))
-    table = Table(f"A start on {len(load.pods):,} pods, {len(load.nodes):,} nodes", *columns)
+def report(load: Workload, starts: Starts, as_json: bool) -> None:
+    if as_json:
+        return print_json(load.size() | {"starts": starts})
+    own, other = starts.values()
+    title = f"A start on {len(load.pods):,} pods, {len(load.nodes):,} nodes"
+    figures, ratios = Figures(title, {"Candidate": own, "kube-scheduler": other}), []
     for label, field in (
         ("Seconds to the first placement", "seconds"),
         ("CPU seconds", "cpu_seconds"),
         ("Peak MiB", "peak_mib"),
     ):
-        own, other = (
-            statistics.median(getattr(s, field) for s in each) for each in starts.values()
-        )
-        table.add_row(label, f"{own:.1f}", f"{other:.1f}", f"{own / other:.2f}")
-    Console().print(table)
+        figure = attrgetter(field)
+        figures.row(label, figure, 1)
+        ratios.append(f"{median(map(figure, own)) / median(map(figure, other)):.2f}")
+    Console().print(figures.table, f"Ratios: {', '.join(ratios)}", highlight=False)

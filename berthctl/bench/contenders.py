@@ -22,6 +22,8 @@ class Contender:
     round_trip: str = ""
     # Unschedulable pods that wait throughout. With any, some pods of the burst finish early.
     crowd: int = 0
+    # A second proxy serves half of the pods, which are in a namespace of their own.
+    split: bool = False
     follows_policy: bool = True
     # For kube-scheduler.
     rate_limited: bool = False
@@ -32,6 +34,7 @@ _ALL = (
     Contender("berth", "Berth"),
     Contender("distant", "Berth, targets 100 ms away", round_trip="100ms"),
     Contender("crowded", "Berth, 10,000 pods waiting", crowd=10_000),
+    Contender("split", "Berth, two proxies", split=True),
     Contender("no-policy", "Berth, no policy", follows_policy=False),
     Contender("lifted", "kube-scheduler, limit lifted", berth=False),
     Contender("shipped", "kube-scheduler as shipped", berth=False, rate_limited=True),

@@ -5,15 +5,16 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
+from berth.api.names import ENABLED
 from berth.api.policy import PLACEMENT_POLICY
 from berth.kube.calls import Request
 from berth.kube.client import Client
 from berthctl.bench.contenders import Contender
 from berthctl.bench.observer import Observer
 from berthctl.bench.trial import Result, Trial
-from berthctl.bench.workloads import TARGETS, Workload
+from berthctl.bench.workloads import SECOND, TARGETS, Workload
 from berthctl.objects import create_all, until
-from berthctl.sandbox.bring_up import Plan, Progress, admin_clients, temporary
+from berthctl.sandbox.bring_up import Plan, Progress, admin_clients, start_again, temporary
 from berthctl.sandbox.control_plane import SOURCE
 
 
@@ -29,15 +30,17 @@ async def run(
 
 async def _contend(contender: Contender, load: Workload, progress: Progress) -> Result:
     berth, nodes = contender.berth, load.nodes
-    load = load if contender.follows_policy else replace(load, policy=None)
-    split = ([], nodes[0::2], nodes[1::2]) if berth else (nodes, [], [])
-    shares = dict(zip((SOURCE, *TARGETS), split, strict=True))
+    policy = load.policy if contender.follows_policy else None
+    load = replace(load, policy=policy, split=contender.split)
+    parts = ([], nodes[0::2], nodes[1::2]) if berth else (nodes, [], [])
+    shares = dict(zip((SOURCE, *TARGETS), parts, strict=True))
     plan = Plan(
         {name: list(load.cluster(share, bool(contender.crowd))) for name, share in shares.items()},
         berth=berth,
         controllers=False,
         candidate_config=load.candidate_config,
         round_trip=contender.round_trip,
+        proxy_values={f"shares.{SECOND}.namespaces": f"{{{SECOND}}}"} if load.split else {},
     )
     progress(f"{contender.label}: starting three clusters with {len(nodes):,} nodes in all")
     async with (
@@ -60,6 +63,10 @@ async def _contend(contender: Contender, load: Workload, progress: Progress) -> 
                 cluster.start_scheduler(rate_limited=False)
         if berth and load.policy:
             await _create_policies(clients[SOURCE], load)
+        if load.split:
+            for client in clients.values():
+                await _create_second_namespace(client)
+            await start_again(folder, f"proxy-share-{SECOND}")
         observer = Observer(clients, delegated=berth)
         watchers = [tasks.create_task(watch.run()) for watch in observer.watches]
         for watch in observer.watches:
@@ -73,6 +80,14 @@ async def _contend(contender: Contender, load: Workload, progress: Progress) -> 
         for watcher in watchers:
             watcher.cancel()
     return result
+
+
+async def _create_second_namespace(client: Client) -> None:
+    for kind, metadata in (
+        ("Namespace", {"name": SECOND, "labels": {ENABLED: "true"}}),
+        ("ServiceAccount", {"name": "default", "namespace": SECOND}),
+    ):
+        await create_all(client, [{"apiVersion": "v1", "kind": kind, "metadata": metadata}])
 
 
 async def _create_policies(source: Client, load: Workload) -> None:

@@ -13,7 +13,6 @@ from statistics import median
 
 import msgspec
 from rich.console import Console
-from rich.table import Column, Table
 
 from berth.api import kinds
 from berth.api.names import API_VERSION, PROXY_SCHEDULER
@@ -25,8 +24,9 @@ from berth.link.transport import TLS_FILES
 from berth.net import pki
 from berthctl.bench import meters
 from berthctl.bench.observer import Observer
+from berthctl.bench.printing import Figures, print_json
 from berthctl.bench.simulated_targets import SimulatedTarget
-from berthctl.bench.trial import QUIET_SECONDS, WARM_UP
+from berthctl.bench.trial import WARM_UP
 from berthctl.bench.workloads import Workload
 from berthctl.objects import create_all, until
 from berthctl.sandbox.bring_up import Plan, Progress, admin_clients, temporary
@@ -60,25 +60,19 @@ async def run(loads: Sequence[Workload], targets: int, progress: Progress) -> li
 def report(results: Sequence[Sequence[Result]], as_json: bool) -> None:
     ratio = median(many.proxy_cpu_ms_per_pod / few.proxy_cpu_ms_per_pod for few, many in results)
     if as_json:
-        document = msgspec.json.encode({"results": results, "proxy_cpu_ratio": ratio})
-        return print(msgspec.json.format(document).decode())
-    by_size = list(zip(*results, strict=True))
-    columns = (Column(f"{runs[0].targets} targets", justify="right") for runs in by_size)
-    table = Table(f"Median of {len(results)}" if len(results) > 1 else "One run", *columns)
-    for label, field, digits in (
-        ("Pods placed", "placed", 0),
-        ("Pods/s", "pods_per_second", 0),
-        ("Proxy CPU per pod, ms", "proxy_cpu_ms_per_pod", 2),
-        ("Simulated targets' CPU per pod, ms", "candidates_cpu_ms_per_pod", 2),
-        ("Fewest pods in a target", "fewest", 0),
-        ("Most pods in a target", "most", 0),
-    ):
-        medians = (median(getattr(result, field) for result in runs) for runs in by_size)
-        table.add_row(label, *(f"{value:,.{digits}f}" for value in medians))
-    many = by_size[1][0].targets
-    Console().print(
-        table, f"With {many} targets the proxy takes {ratio:.2f} times the CPU per pod."
+        return print_json({"results": results, "proxy_cpu_ratio": ratio})
+    columns = {f"{runs[0].targets} targets": runs for runs in zip(*results, strict=True)}
+    figures = Figures(f"Median of {len(results)}" if len(results) > 1 else "One run", columns)
+    figures.row("Pods placed", lambda r: r.placed)
+    figures.row("Pods/s", lambda r: r.pods_per_second)
+    figures.row("Proxy CPU per pod, ms", lambda r: r.proxy_cpu_ms_per_pod, 2)
+    figures.row("Simulated targets' CPU per pod, ms", lambda r: r.candidates_cpu_ms_per_pod, 2)
+    figures.row("Fewest pods in a target", lambda r: r.fewest)
+    figures.row("Most pods in a target", lambda r: r.most)
+    verdict = (
+        f"With {results[0][1].targets} targets the proxy takes {ratio:.2f} times the CPU per pod."
     )
+    Console().print(figures.table, verdict)
 
 
 async def _try(load: Workload, count: int, progress: Progress) -> Result:
@@ -143,19 +137,13 @@ async def _linked(folder: Folder, source: Client) -> bool:
 async def _measure(
     load: Workload, count: int, folder: Folder, source: Client, observer: Observer
 ) -> Result:
-    async def quiet() -> bool:
-        return time.monotonic() - observer.last_change > QUIET_SECONDS
-
-    await until("the proxy to go quiet", quiet)
+    await until("the proxy to go quiet", observer.quiet)
     before, start = meters.cpu_seconds(folder), time.monotonic()
     await create_all(source, (load.manifest(pod, PROXY_SCHEDULER) for pod in load.pods))
     await observer.until("placed or refused", observer.judged, len(load.pods) + 1)
     # So that the writes that it puts off count too.
-    await until("the proxy to go quiet", quiet, 600)
-    cpu = {
-        name: (seconds - before[name]) * 1000 / len(load.pods)
-        for name, seconds in meters.cpu_seconds(folder).items()
-    }
+    await until("the proxy to go quiet", observer.quiet, 600)
+    cpu = meters.ms_per_pod(before, meters.cpu_seconds(folder), len(load.pods))
     placed = [pod.name for pod in load.pods if pod.name in observer.placed_at]
     homes = Counter(home for name in placed for home in observer.homes[name].values())
     shares = [*homes.values(), *[0] * (count - len(homes))]

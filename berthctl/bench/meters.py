@@ -17,6 +17,10 @@ def cpu_seconds(folder: Folder) -> dict[str, float]:
     return {name: sum(process.cpu_times()[:2]) for name, process in processes.items() if process}
 
 
+def ms_per_pod(before: dict[str, float], after: dict[str, float], pods: int) -> dict[str, float]:
+    return {name: (seconds - before[name]) * 1000 / pods for name, seconds in after.items()}
+
+
 def peak_bytes(folder: Folder, name: str) -> int:
     folder.check_alive(name)
     process = folder.process(name)

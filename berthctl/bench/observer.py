@@ -17,6 +17,7 @@ from berth.kube.watch import Watch
 from berthctl.sandbox.control_plane import SOURCE
 
 _STALL_SECONDS = 60.0
+_QUIET_SECONDS = 1.5
 
 
 class _Spec(Fields, frozen=True):
@@ -55,7 +56,7 @@ class Observer:
         self._uids: set[str] = set()
         self._changed = asyncio.Event()
         decode = msgspec.json.Decoder(_Pod).decode
-        path = resource_path("pods", "default")
+        path = resource_path("pods")
         self.watches = [
             Watch(client, path, decode, partial(self._see, cluster), self._see_gone)
             for cluster, client in clients.items()
@@ -75,6 +76,9 @@ class Observer:
                 await self.next_change()
             except TimeoutError:
                 raise UserError(f"stalled with {count()} of {total} pods {what}") from None
+
+    async def quiet(self) -> bool:
+        return time.monotonic() - self.last_change > _QUIET_SECONDS
 
     async def next_change(self) -> None:
         self._changed.clear()

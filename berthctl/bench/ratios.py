@@ -31,6 +31,7 @@ _RATIOS = (
     _Ratio("Rate", _rate, "berth", "no-policy"),
     _Ratio("Rate", _rate, "distant", "berth"),
     _Ratio("Rate", _rate, "crowded", "berth"),
+    _Ratio("Rate", _rate, "split", "berth"),
     _Ratio("Idle p50", lambda result: result.idle_p50_ms, "berth", "lifted"),
     _Ratio("Candidates' CPU", _node_level_cpu, "berth", "lifted"),
 )

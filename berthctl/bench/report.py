@@ -1,33 +1,25 @@
 """A benchmark's results, as tables or as JSON."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from statistics import median
 
-import msgspec
 from rich.console import Console
-from rich.table import Column, Table
+from rich.table import Table
 
 from berthctl.bench.contenders import CONTENDERS
+from berthctl.bench.printing import Figures, cell, print_json
 from berthctl.bench.ratios import ratios
 from berthctl.bench.trial import Result
 from berthctl.bench.workloads import Workload
 
 # For each run, a result per contender.
 Runs = Sequence[Sequence[Result]]
-_Figure = Callable[[Result], float | None]
 
 
-def print_json(load: Workload, runs: Runs) -> None:
-    document = {
-        "nodes": len(load.nodes),
-        "pods": len(load.pods),
-        "results": [result for run in runs for result in run],
-        "ratios": ratios(runs),
-    }
-    print(msgspec.json.format(msgspec.json.encode(document)).decode())
-
-
-def print_tables(load: Workload, runs: Runs) -> None:
+def report(load: Workload, runs: Runs, as_json: bool) -> None:
+    if as_json:
+        results = [result for run in runs for result in run]
+        return print_json(load.size() | {"results": results, "ratios": ratios(runs)})
     console = Console()
     console.print(_outcomes(load, runs), _usage(runs))
     for label, each in ratios(runs).items():
@@ -38,14 +30,8 @@ def print_tables(load: Workload, runs: Runs) -> None:
 
 
 def _outcomes(load: Workload, runs: Runs) -> Table:
-    table = _table(f"{len(load.pods):,} pods, {len(load.nodes):,} nodes", runs)
-
-    def row(
-        label: str, figure: _Figure, digits: int = 0, over: Callable[[list[float]], float] = median
-    ) -> None:
-        cells = (_cell(map(figure, each), digits, over) for each in zip(*runs, strict=True))
-        table.add_row(label, *cells)
-
+    figures = _by_contender(f"{len(load.pods):,} pods, {len(load.nodes):,} nodes", runs)
+    row = figures.row
     row("Pods placed", lambda r: r.placed)
     row("Seconds to the last placement", lambda r: r.seconds, 1)
     row("Seconds to the last pod write", lambda r: r.seconds_until_quiet, 1)
@@ -65,30 +51,23 @@ def _outcomes(load: Workload, runs: Runs) -> Table:
     if largest := load.largest_pods():
         label = f"{largest[0].size.gpus}-GPU pods placed, of {len(largest):,}"
         row(label, lambda r: r.largest_placed)
-    return table
+    return figures.table
 
 
 def _usage(runs: Runs) -> Table:
-    table = _table("CPU ms per pod / % at rest / peak MiB", runs)
+    figures = _by_contender("CPU ms per pod / % at rest / peak MiB", runs)
     for process in sorted({name for result in runs[0] for name in result.processes}):
         cells = []
-        for each in zip(*runs, strict=True):
+        for each in figures.columns:
             used = [result.processes[process] for result in each if process in result.processes]
-            cpu = _cell((usage.cpu_ms_per_pod for usage in used), 2)
-            rest = _cell((usage.cpu_percent_at_rest for usage in used), 1)
-            peak = _cell((usage.peak_mib for usage in used), 0)
+            cpu = cell((usage.cpu_ms_per_pod for usage in used), 2)
+            rest = cell((usage.cpu_percent_at_rest for usage in used), 1)
+            peak = cell((usage.peak_mib for usage in used), 0)
             cells.append(f"{cpu} / {rest} / {peak:>5}" if used else "-")
-        table.add_row(process, *cells)
-    return table
+        figures.table.add_row(process, *cells)
+    return figures.table
 
 
-def _table(title: str, runs: Runs) -> Table:
-    columns = (Column(CONTENDERS[result.contender].label, justify="right") for result in runs[0])
-    return Table(Column(title, no_wrap=True), *columns)
-
-
-def _cell(
-    figures: Iterable[float | None], digits: int, over: Callable[[list[float]], float] = median
-) -> str:
-    known = [figure for figure in figures if figure is not None]
-    return f"{over(known):,.{digits}f}" if known else "-"
+def _by_contender(title: str, runs: Runs) -> Figures[Result]:
+    columns = zip(*runs, strict=True)
+    return Figures(title, {CONTENDERS[each[0].contender].label: each for each in columns})

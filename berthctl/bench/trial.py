@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -24,7 +24,6 @@ WARM_UP = BenchPod("bench-warm-up", Size(0, 0))
 _IDLE_PODS = 100
 # Below the 50 requests a second that kube-scheduler ships with.
 _IDLE_GAP = 0.03
-QUIET_SECONDS = 1.5
 _REST_SECONDS = 2.0
 # Beside a crowd, one in this many pods finishes as soon as it is placed.
 _FINISHING = 10
@@ -33,6 +32,8 @@ _FINISHING = 10
 @dataclass(frozen=True)
 class Usage:
     cpu_ms_per_pod: float
+    # The part of that which was spent before the last placement.
+    cpu_ms_per_pod_in_burst: float
     peak_mib: float
     # Of one core.
     cpu_percent_at_rest: float
@@ -68,7 +69,7 @@ class Trial:
     folder: Folder
     clients: Mapping[str, Client]
     observer: Observer
-    created: int = 0
+    created: list[BenchPod] = field(default_factory=list)
 
     async def measure(self) -> Result:
         load, observer = self.load, self.observer
@@ -82,6 +83,7 @@ class Trial:
             if self.contender.crowd:
                 tasks.create_task(self._finish(load.pods[::_FINISHING]))
             await self._submit(load.pods)
+        cpu_placed = meters.cpu_seconds(self.folder)
         end = await self._quiet()
         cpu = meters.cpu_seconds(self.folder)
         await asyncio.sleep(_REST_SECONDS)
@@ -94,9 +96,12 @@ class Trial:
         verdict = audit(replace(load, pods=[WARM_UP, *load.pods]), homes, await self._devices())
         idle = await self._idle_milliseconds()
         p50, p99 = np.percentile(idle, [50, 99]).tolist() if idle else (None, None)
+        in_all = meters.ms_per_pod(cpu_before, cpu, len(load.pods))
+        in_burst = meters.ms_per_pod(cpu_before, cpu_placed, len(load.pods))
         usage = {
             name: Usage(
-                (cpu[name] - cpu_before[name]) * 1000 / len(load.pods),
+                in_all[name],
+                in_burst[name],
                 meters.peak_bytes(self.folder, name) / 2**20,
                 (cpu_rested[name] - cpu[name]) * 100 / _REST_SECONDS,
             )
@@ -123,9 +128,9 @@ class Trial:
         await observer.until("started", lambda: len(observer.started), len(observer.placed_at))
         seconds_to_run = time.monotonic() - start
         await self._quiet()
-        start, names = time.monotonic(), [*observer.placed_at, *observer.refused]
-        deletions = (Request("DELETE", resource_path("pods", "default", name)) for name in names)
-        await call_all(self.clients[SOURCE], deletions)
+        start = time.monotonic()
+        paths = (resource_path("pods", self.load.namespace_of(p), p.name) for p in self.created)
+        await call_all(self.clients[SOURCE], (Request("DELETE", path) for path in paths))
         await observer.until("deleted", lambda: observer.gone, observer.ever_seen)
         seconds_to_delete = time.monotonic() - start
         return replace(result, seconds_to_run=seconds_to_run, seconds_to_delete=seconds_to_delete)
@@ -133,8 +138,8 @@ class Trial:
     async def _submit(self, pods: Sequence[BenchPod]) -> None:
         scheduler = PROXY_SCHEDULER if self.contender.berth else "default-scheduler"
         await create_all(self.clients[SOURCE], (self.load.manifest(p, scheduler) for p in pods))
-        self.created += len(pods)
-        await self.observer.until("placed or refused", self.observer.judged, self.created)
+        self.created += pods
+        await self.observer.until("placed or refused", self.observer.judged, len(self.created))
 
     async def _finish(self, pods: Sequence[BenchPod]) -> None:
         observer = self.observer
@@ -167,7 +172,7 @@ class Trial:
             before = sum(meters.cpu_seconds(self.folder).values())
             await asyncio.sleep(0.5)
             busy = sum(meters.cpu_seconds(self.folder).values()) - before > 0.08
-            return not busy and time.monotonic() - self.observer.last_change > QUIET_SECONDS
+            return not busy and await self.observer.quiet()
 
         await until("the clusters to go quiet", idle, 600)
         return self.observer.last_change

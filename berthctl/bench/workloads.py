@@ -13,6 +13,7 @@ Rule = Literal["plain", "spread", "anti-affinity", "distinct", "dra"]
 PolicyName = Literal["spread", "weights", "affinity"]
 
 TARGETS = ("target-1", "target-2")
+SECOND = "second"
 GPU = "nvidia.com/gpu"
 GPU_MODEL = "nvidia.com/gpu.product"
 ZONE = "topology.kubernetes.io/zone"
@@ -68,6 +69,14 @@ class Workload:
     gang: bool = False
     # After the measurements, the pods run and are deleted.
     whole_life: bool = False
+    # Every other app is in the namespace SECOND.
+    split: bool = False
+
+    def size(self) -> Json:
+        return {"nodes": len(self.nodes), "pods": len(self.pods)}
+
+    def namespace_of(self, pod: BenchPod) -> str:
+        return SECOND if self.split and (pod.app or pod.name)[-1] in "13579" else "default"
 
     def crowd(self, count: int) -> list[BenchPod]:
         """Pods that would fit a node, but for its resident."""
@@ -125,7 +134,7 @@ class Workload:
         elif pod.size.gpus and self.rule == "dra":
             spec["resourceClaims"] = [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]
             resources["claims"] = [{"name": "gpu"}]
-        metadata = {"name": pod.name, "namespace": "default", "labels": labels}
+        metadata = {"name": pod.name, "namespace": self.namespace_of(pod), "labels": labels}
         if self.policy:
             metadata["annotations"] = {POLICY: self.policy}
         if self.gang and pod.app:

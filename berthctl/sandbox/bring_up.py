@@ -55,6 +55,8 @@ class Plan:
     candidate_config: bytes = b""
     # A duration that is added between the proxy and each candidate.
     round_trip: str = ""
+    # More values for the proxy's chart, as for `helm --set`.
+    proxy_values: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def uniform(
@@ -189,7 +191,9 @@ class _BringUp:
         await create_all(client, [kubelet_client_binding(), *self.plan.nodes[cluster.name]])
         if self.plan.berth:
             # Scenarios need the controllers.
-            await install.install_chart(self.folder, cluster, scenarios=self.plan.controllers)
+            await install.install_chart(
+                self.folder, cluster, self.plan.proxy_values, scenarios=self.plan.controllers
+            )
             if cluster.name == SOURCE:
                 await install.add_scenario_kind(client)
         # After the CRDs, which the garbage collector would otherwise take a while to notice.

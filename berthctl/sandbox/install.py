@@ -1,6 +1,7 @@
 """Installs Berth in a sandbox's clusters, from the charts, and links them."""
 
 import asyncio
+from collections.abc import Mapping
 from pathlib import Path
 
 from berth.api import names
@@ -22,12 +23,15 @@ CHARTS = Path(__file__).parent.parent / "charts"
 _HELM_SECONDS = 120
 
 
-async def install_chart(folder: Folder, cluster: Cluster, scenarios: bool) -> None:
+async def install_chart(
+    folder: Folder, cluster: Cluster, proxy_values: Mapping[str, str], *, scenarios: bool
+) -> None:
     # The sandbox's processes are the replicas. Pods for them would only take room.
     values = {"clusterName": cluster.name, "replicas": "0", "logFormat": "text"}
     values["scenarios.enabled"] = str(scenarios).lower()
     if cluster.name == SOURCE:
         chart = "berth-proxy"
+        values |= proxy_values
         values["logsAndExec.approveCertificates"] = "true"
         # With no Service in between, the API server calls the first replica alone.
         values["webhook.url"] = f"https://{_replicas(folder, SOURCE, False)[0].address('webhook')}"

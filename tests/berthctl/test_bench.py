@@ -128,3 +128,13 @@ def test_bench_times_a_start_on_a_full_cluster():
     )
     (own,), (other,) = report["starts"]["berth"], report["starts"]["lifted"]
     assert min(*own.values(), *other.values()) > 0
+
+
+@pytest.mark.slow
+def test_bench_splits_the_load_over_two_proxies_and_follows_it_to_its_end():
+    output = berthctl("bench", "--only=split", "--whole-life", "--pods=400", "--json").stdout
+    (result,) = json.loads(output)["results"]
+    assert result["placed"] == 400
+    assert min(result["seconds_to_run"], result["seconds_to_delete"]) > 0
+
+    assert {"proxy", "proxy-share-second"} <= result["processes"].keys()
