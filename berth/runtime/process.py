@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import logging
 import signal
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from pathlib import Path
@@ -16,6 +17,8 @@ from berth.observability.logs import Format, set_up_logs
 from berth.settings.config import ConfigError, Configuration, load_configuration
 from berth.settings.waits import Wait, daemon_wait
 from berth.tasks import cancel_until_done
+
+log = logging.getLogger(__name__)
 
 _GOODBYE_SECONDS = 8.0
 
@@ -74,6 +77,8 @@ async def _supervise(main: Coroutine[Any, Any, None]) -> None:
     faults: list[BaseException] = []
 
     def on_fault(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        if _is_abandoned_handshake(context):
+            return log.debug("a connection was given up just as its handshake ended")
         loop.default_exception_handler(context)
         if "handle" in context and "exception" in context:
             faults.append(context["exception"])
@@ -87,3 +92,17 @@ async def _supervise(main: Coroutine[Any, Any, None]) -> None:
         raise faults[0]
     if not task.cancelled():
         task.result()
+
+
+def _is_abandoned_handshake(context: dict[str, Any]) -> bool:
+    """uvloop closes the socket of a cancelled connect without telling its TLS layer.
+
+    If the loop was stalled, the handshake may have ended meanwhile, and its last message then meets
+    the closed socket. No request was sent, and the caller has had its timeout.
+    """
+    error = context.get("exception")
+    return (
+        context["message"] == "Fatal error on SSL protocol"
+        and isinstance(error, RuntimeError)
+        and str(error).endswith("the handler is closed")
+    )
