@@ -45,6 +45,8 @@ class _Caller:
     name: str
     chain: list[x509.Certificate]
     streams: int = 0
+    # The CAs that the chain was last found to descend from, to spare checking signatures again.
+    verified_by: bytes | None = None
 
 
 class Listener:
@@ -142,7 +144,7 @@ class Listener:
             certificate = trust.authority.certify_client(caller.name, asked, trust.validity)
         except ValueError as error:
             await _abort(context, Ending("INVALID_ARGUMENT", str(error)))
-        caller.chain = pki.read_certificates(certificate)
+        caller.chain, caller.verified_by = pki.read_certificates(certificate), None
         log.info("renewed the certificate of %r until %s", caller.name, pki.expiry(certificate))
         own = self._identity.own
         ca = own.ca if own and self._identity.self_issued else b""
@@ -160,8 +162,10 @@ class Listener:
         if caller.chain[0].not_valid_after_utc < datetime.now(UTC):
             return Ending("UNAUTHENTICATED", "the caller's certificate has expired")
         trust = self._gate.trust_for(caller.name)
-        if isinstance(trust, Trust) and not pki.descends_from(trust.ca, caller.chain):
-            return distrusted(caller.name)
+        if isinstance(trust, Trust) and trust.ca != caller.verified_by:
+            if not pki.descends_from(trust.ca, caller.chain):
+                return distrusted(caller.name)
+            caller.verified_by = trust.ca
         return trust
 
     async def _until_refused(self, caller: _Caller) -> Ending:

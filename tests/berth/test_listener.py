@@ -4,6 +4,7 @@ import asyncio
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import grpc
 import pytest
@@ -11,6 +12,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
+from berth.link import listener
 from berth.link.dialer import Connection
 from berth.link.identity import Identity
 from berth.link.listener import Listener
@@ -135,3 +137,23 @@ def test_stream_that_ends_during_its_first_write_still_gives_its_reason(tmp_path
             return [await call(authority.issue("a", client=True)) for _ in range(10)]
 
     assert set(asyncio.run(run())) == {"the reason"}
+
+
+def test_open_streams_chain_is_verified_again_only_when_the_ca_changes(tmp_path, monkeypatch):
+    old, new = pki.Authority.create("old"), pki.Authority.create("new")
+    old.issue("server", hosts=[LOOPBACK]).write(tmp_path)
+    verify = Mock(wraps=pki.descends_from)
+    monkeypatch.setattr(pki, "descends_from", verify)
+    monkeypatch.setattr(listener, "_RECHECK_SECONDS", 0.01)
+
+    async def outlast_the_ca(name, pipe):
+        await asyncio.sleep(0.1)
+        new.issue("server", hosts=[LOOPBACK]).write(tmp_path)
+        await asyncio.Future()
+
+    async def run():
+        async with listening(tmp_path, handler=outlast_the_ca) as call, asyncio.timeout(30):
+            return await call(old.issue("a", client=True))
+
+    assert asyncio.run(run()) == "UNAUTHENTICATED"
+    assert [each.args[0] for each in verify.call_args_list] == [old.certificate, new.certificate]
