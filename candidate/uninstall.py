@@ -16,7 +16,7 @@ from berth.kube.watch import list_all
 from berth.observability.logs import set_up_logs
 from berth.runtime import process, uninstall
 from candidate.core.delegates.anchor import Anchor
-from candidate.core.delegates.ledger import CREATE_DEADLINE
+from candidate.core.delegates.lookup import CREATE_DEADLINE
 from candidate.core.delegates.manifest import Identity, identify
 
 

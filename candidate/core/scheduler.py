@@ -25,7 +25,9 @@ from candidate.core.delegates import direct_binds
 from candidate.core.delegates.absentees import Absentees
 from candidate.core.delegates.amendments import Amendments
 from candidate.core.delegates.anchor import Anchor
+from candidate.core.delegates.creating import Creator
 from candidate.core.delegates.delegate import absence
+from candidate.core.delegates.inquiries import Inquiries
 from candidate.core.delegates.ledger import Ledger
 from candidate.core.delegates.manifest import Identity, LinkId
 from candidate.core.gangs.fitting import GangFitter
@@ -41,7 +43,8 @@ from candidate.core.reserving.waitlist import Waitlist
 from candidate.core.sources.access import Access
 from candidate.core.sources.grants import Grants
 from candidate.core.sources.holdings import Holdings
-from candidate.core.sources.limits import MAX_STREAMS, Lanes, oversized
+from candidate.core.sources.lanes import Lanes
+from candidate.core.sources.limits import MAX_STREAMS, oversized
 from candidate.core.sources.session import EndCode, Session, SessionId, Sessions, StreamRefusedError
 
 log = logging.getLogger(__name__)
@@ -110,10 +113,13 @@ class CandidateScheduler:
             admission,
             handovers,
             self.holdings,
-            self.anchor,
             self._sessions,
             self.copies,
         )
+        self._creator = Creator(
+            clock, self._lanes, admission, self._sessions, self.copies, self.ledger
+        )
+        self._inquiries = Inquiries(clock, self._lanes, self.anchor, self.ledger)
         self._amendments = Amendments(self._lanes, self.grants, self.holdings, self.ledger)
         packer = GangFitter(self.snapshot, fitter, self.holdings)
         waiting_gangs = GangWaitlist(clock, self.snapshot, fitter, packer, self.grants, self.ledger)
@@ -204,7 +210,7 @@ class CandidateScheduler:
             case "inquiry":
                 # Whatever the answer, no later Commit may undo it.
                 self._reservations.release(session, message.inquiry.attempt)
-                self.ledger.inquire(session, message.inquiry)
+                self._inquiries.take(session, message.inquiry)
             case "settle":
                 self.ledger.settle(session.link, message.settle)
             case "withdrawal":
@@ -257,8 +263,8 @@ class CandidateScheduler:
         outcome = self._reservations.use(session, attempt)
         if isinstance(outcome, Reserved):
             if outcome.admitted.key.direct:
-                return self.ledger.direct.clear(session, outcome)
-            self.ledger.create(outcome, self.anchor.uid)
+                return self.ledger.direct.commit(session, outcome)
+            self._creator.create(outcome, self.anchor.uid)
         elif outcome:
             entry, refusal = outcome
             if entry.terms.direct:

@@ -6,7 +6,7 @@ import pytest
 from berth.kube.calls import NO_ANSWER, NOT_SENT, Reply
 from berth.kube.objects import Meta, Object
 from berth.link.v1 import link_pb2 as wire
-from candidate.core.delegates.ledger import CREATE_DEADLINE
+from candidate.core.delegates.lookup import CREATE_DEADLINE
 from candidate.core.reserving.fitting import Fitter
 from candidate.core.reserving.reservations import EXPIRED_SECONDS
 from candidate.core.sources.grants import Grants

@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 from berth.api import names
 from berth.kube.calls import Request
-from candidate.core.delegates import delegate, direct_binds, ledger
+from candidate.core.delegates import creating, delegate, direct_binds, lookup
 from proxy.core.gangs import gang, plans
 from proxy.core.lifecycle import writes
 
@@ -57,10 +57,10 @@ SAFEGUARDS = {
         "gang started in part",
     ),
     "gang-home": Safeguard(lambda: patch.object(plans, "_home", lambda member: ""), "gang split"),
-    "lease-fence": Safeguard(_altering(ledger, "replace", _unfenced), "ran twice"),
-    "absence-wait": Safeguard(lambda: patch.object(ledger, "CREATE_DEADLINE", 0), "ran twice"),
+    "lease-fence": Safeguard(_altering(creating, "replace", _unfenced), "ran twice"),
+    "absence-wait": Safeguard(lambda: patch.object(lookup, "CREATE_DEADLINE", 0), "ran twice"),
     "history-finalizer": Safeguard(
-        _altering(ledger, "delegate_manifest", _without_history), "ran twice"
+        _altering(creating, "delegate_manifest", _without_history), "ran twice"
     ),
     "record-precondition": Safeguard(_dropping_from_record("resourceVersion"), "not mirrored"),
     "placing-finalizer": Safeguard(

@@ -9,7 +9,8 @@ from candidate.core.copies.writing import Origin
 from candidate.core.delegates.anchor import Anchor
 from candidate.core.delegates.manifest import Identity
 from candidate.core.sources.grants import Grants
-from candidate.core.sources.limits import MAX_ORIGINAL_BYTES, Allowance, Lanes
+from candidate.core.sources.lanes import Lanes
+from candidate.core.sources.limits import MAX_ORIGINAL_BYTES, Allowance
 from candidate.core.sources.session import Session, Sessions
 
 # What each takes besides its content. It also bounds their number.

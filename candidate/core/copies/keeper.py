@@ -9,13 +9,13 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from functools import partial
-from typing import TypeVar
 
 import msgspec
 
 from berth.api.contents import Content
 from berth.api.references import Followed, Ref
 from berth.clock import Clock, Debounced, backoff
+from berth.framework.indexes import tally
 from berth.kube.calls import REQUEST_TIMEOUT, Reply, delete
 from berth.kube.objects import Meta
 from berth.link.refusals import MAX_REASON
@@ -27,7 +27,7 @@ from candidate.core.copies.writing import Origin, Outcome, Writing
 from candidate.core.delegates.anchor import Anchor
 from candidate.core.delegates.manifest import Identity, LinkId
 from candidate.core.sources.grants import Grants
-from candidate.core.sources.limits import Lanes
+from candidate.core.sources.lanes import Lanes
 from candidate.core.sources.session import Sessions
 
 # An unused copy stays this long: for a workload's next pod, and for a former leader's last create.
@@ -38,7 +38,6 @@ _LONGEST_PAUSE = 60.0
 # Before an edited copy is mended, so that a controller that edits it again is not raced.
 _MEND_SECONDS = 1.0
 _ROUTES = (Followed.SERVICE, Followed.INGRESS)
-_Key = TypeVar("_Key")
 
 
 class Keeper:
@@ -89,8 +88,9 @@ class Keeper:
         slots = [place.slots[ref] for ref in refs]
         for slot in slots:
             slot.users -= 1
-            _count_down(self._users, slot.ref)
-        last = _count_down(place.delegates, delegate.link)
+            tally(self._users, slot.ref, -1)
+        tally(place.delegates, delegate.link, -1)
+        last = delegate.link not in place.delegates
         self._review_all(slot for slot in slots if not slot.users)
         if last:
             self._review_all(place.of_kind(*_ROUTES))
@@ -316,11 +316,3 @@ class Keeper:
         slot.calling = True
         request = delete(slot.ref.path, copy.uid, version=copy.resource_version)
         self._lanes.submit(slot.place.origin.source, request, replied)
-
-
-def _count_down(counter: Counter[_Key], key: _Key) -> bool:
-    """True if it was the last."""
-    counter[key] -= 1
-    if not counter[key]:
-        del counter[key]
-    return key not in counter

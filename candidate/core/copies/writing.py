@@ -13,7 +13,7 @@ from berth.api.references import Followed, Ref
 from berth.kube.calls import Reply, Request, delete
 from berth.kube.objects import Json, Meta, decode_object
 from candidate.core.delegates.manifest import LinkId, anchor_reference
-from candidate.core.sources.limits import Lanes
+from candidate.core.sources.lanes import Lanes
 
 _READS = 4
 # An older server drops the fields that it does not know, and would so change the object's meaning.

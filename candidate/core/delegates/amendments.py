@@ -18,7 +18,8 @@ from candidate.core.delegates.ledger import Ledger
 from candidate.core.delegates.manifest import OWN_MARKS
 from candidate.core.sources.grants import Grants
 from candidate.core.sources.holdings import Holding, Holdings
-from candidate.core.sources.limits import MAX_AMENDMENT_BYTES, Allowance, Lanes
+from candidate.core.sources.lanes import Lanes
+from candidate.core.sources.limits import MAX_AMENDMENT_BYTES, Allowance
 from candidate.core.sources.session import Session
 
 _OVERHEAD = 16384
@@ -197,7 +198,7 @@ class Amendments:
             reply = yield patch(where, body | {"metadata": metadata}, form)
             if reply.ok:
                 pod, outline, todo.prints = decode_pod(reply.body), outline_of(reply.body), prints
-                self._ledger.saw(pod)
+                self._ledger.observe(pod)
             elif reply.changed_nothing and reply.code > 0 and reply.code not in (409, 429):
                 refuse(reply.message)
             else:

@@ -37,7 +37,8 @@ class DirectBinds:
         self.bound: dict[str, Bound] = {}
         self._clock = clock
 
-    def clear(self, session: Session, reserved: Reserved) -> None:
+    def commit(self, session: Session, reserved: Reserved) -> None:
+        """Answers with a Clearance: the node to bind to, or a refusal."""
         identity = reserved.identity
         if refusal := reserved.admitted.profile.pre_bind(reserved.cycle):
             reserved.give_up()

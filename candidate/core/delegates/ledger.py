@@ -1,9 +1,8 @@
-"""Creates, follows and deletes delegates, and gives the definite word on each attempt."""
+"""Follows each delegate, reports it to its source, and makes the calls that it is owed."""
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Iterable
 from functools import partial
 
 from cachetools import FIFOCache
@@ -11,28 +10,25 @@ from cachetools import FIFOCache
 from berth.api import names
 from berth.api.references import from_mark
 from berth.clock import Clock, backoff
-from berth.framework.verdicts import Refusal, Retry
-from berth.kube.calls import REQUEST_TIMEOUT, Reply, Request
+from berth.kube.calls import Reply, Request
 from berth.kube.footprint import footprint
 from berth.kube.objects import Meta, Pod, decode_pod, find_condition
 from berth.link.v1 import link_pb2 as wire
 from candidate.core.copies.intake import Copies
-from candidate.core.delegates.anchor import Anchor
-from candidate.core.delegates.delegate import Delegate, absence, forgotten
+from candidate.core.delegates.delegate import Delegate
 from candidate.core.delegates.direct_binds import DirectBinds
-from candidate.core.delegates.manifest import Identity, LinkId, delegate_manifest, identify, pin
+from candidate.core.delegates.lookup import look_up
+from candidate.core.delegates.manifest import Identity, LinkId, identify
 from candidate.core.nodes.snapshot import Snapshot
 from candidate.core.observer import Observer
-from candidate.core.reserving.admission import Admission, api_refusal
-from candidate.core.reserving.reserved import Handovers, Reserved
+from candidate.core.reserving.admission import Admission
+from candidate.core.reserving.reserved import Handovers
 from candidate.core.sources.holdings import Holding, Holdings
-from candidate.core.sources.limits import MAX_INQUIRIES, Allowance, Lanes
-from candidate.core.sources.session import Session, SessionId, Sessions
+from candidate.core.sources.lanes import Lanes
+from candidate.core.sources.session import Session, Sessions
 
 log = logging.getLogger(__name__)
 
-# A create that has not landed this long after it was sent never will.
-CREATE_DEADLINE = REQUEST_TIMEOUT + 5.0
 _DEPARTED_UIDS = 4096
 _EVENT_LEAD_SECONDS = 2.0
 
@@ -46,7 +42,6 @@ class Ledger:
         admission: Admission,
         handovers: Handovers,
         holdings: Holdings,
-        anchor: Anchor,
         sessions: Sessions,
         copies: Copies,
     ) -> None:
@@ -55,7 +50,6 @@ class Ledger:
         self._clock = clock
         self._lanes = lanes
         self._holdings = holdings
-        self._anchor = anchor
         self._snapshot = snapshot
         self._admission = admission
         self._handovers = handovers
@@ -66,7 +60,23 @@ class Ledger:
         self._watched: dict[str, Delegate] = {}
         # A lagging watch or a slow reply must not bring these back.
         self._departed: FIFOCache[str, None] = FIFOCache(_DEPARTED_UIDS)
-        self._inquiries = Allowance(MAX_INQUIRIES)
+
+    def find(self, link: LinkId, uid: str, attempt: int) -> Delegate | None:
+        return self._delegates.get(link, {}).get((uid, attempt))
+
+    def add(self, identity: Identity) -> Delegate:
+        delegate = Delegate(identity, self._clock.now())
+        self._delegates.setdefault(identity.link, {})[identity.uid, identity.attempt] = delegate
+        return delegate
+
+    def forget(self, delegate: Delegate) -> None:
+        identity = delegate.identity
+        if self.find(identity.link, identity.uid, identity.attempt) is delegate:
+            del self._delegates[identity.link][identity.uid, identity.attempt]
+            if not self._delegates[identity.link]:
+                del self._delegates[identity.link]
+            if delegate.meta:
+                self._departed[delegate.meta.uid] = None
 
     def links(self) -> Iterable[LinkId]:
         return self._delegates.keys()
@@ -93,60 +103,6 @@ class Ledger:
             d.report() for d in self.of(session.link) if d.meta and covers(d.identity.namespace)
         ]
 
-    def create(self, reserved: Reserved, anchor_uid: str) -> None:
-        identity, admitted, cycle = reserved.identity, reserved.admitted, reserved.cycle
-        if known := self.find(identity.link, identity.uid, identity.attempt):
-            reserved.give_up()
-            return self._tell(known)
-        delegate = self._add(identity)
-        delegate.creating = reserved
-        node = "" if reserved.handover else cycle.place
-        cycle.manifest = delegate_manifest(admitted.offered, identity, node, anchor_uid)
-        if reserved.handover:
-            marks = {names.HANDOVER_REASON: reserved.handover, names.TEMPLATE: admitted.digest}
-            cycle.manifest["metadata"]["annotations"] |= marks
-        if reserved.pinned:
-            pin(cycle.manifest, cycle.place)
-        request = admitted.profile.pre_bind(cycle) or admitted.profile.bind(cycle)
-        if isinstance(request, Refusal):
-            return self._never_created(delegate, replace(request, retry=Retry.POD_LATER))
-        reserved.count_against_source()
-        request = replace(request, fenced=True)
-        # Meanwhile the delegate is known, so no Inquiry is told that it is absent.
-        send = partial(self._send_create, delegate, request)
-        self._copies.prepare(identity, admitted.offered.uses, send)
-
-    def _send_create(self, delegate: Delegate, request: Request, problem: str) -> None:
-        if problem:
-            return self._never_created(delegate, Refusal(problem, Retry.TEMPLATE_LATER))
-        if delegate.creating:
-            done = partial(self._created, delegate)
-            self._lanes.submit(delegate.identity.link.source, request, done)
-
-    def inquire(self, session: Session, inquiry: wire.Inquiry) -> None:
-        uid, number = inquiry.attempt.pod_uid, inquiry.attempt.number
-        if known := self.find(session.link, uid, number):
-            return self._tell(known)
-        identity = Identity(session.link, uid, number, inquiry.namespace, inquiry.pod_name)
-        key, asked_in = (session, identity), SessionId.parse(inquiry.session)
-        # Past the limit it goes unanswered, and the proxy asks again.
-        if key in self._inquiries or not self._inquiries.take(session.link.source, key):
-            return
-        foreign = asked_in.process not in ("", session.id.process)
-
-        def answer(pod: Pod | None) -> None:
-            self._inquiries.give_back(session.link.source, key)
-            if pod:
-                self._observe(pod)
-            if not self.find(session.link, uid, number) and not (pod and number == 0):
-                none = Refusal("it has no such pod", Retry.POD_LATER)
-                in_doubt = self._anchor.may_have_let_go(identity, asked_in.era)
-                session.send(forgotten(identity) if in_doubt else absence(identity, none))
-
-        # This process knows of every create that it sent. Another's may still be on its way.
-        delay = session.opened_at + CREATE_DEADLINE - self._clock.now() if foreign else 0
-        self._clock.after(max(0.0, delay), partial(self._look_up, identity, answer))
-
     def settle(self, link: LinkId, attempt: wire.Attempt) -> None:
         if delegate := self.find(link, attempt.pod_uid, attempt.number):
             self.let_go(delegate)
@@ -168,7 +124,7 @@ class Ledger:
             self._tend(delegate)
 
     def pod_changed(self, pod: Pod) -> None:
-        delegate = self._observe(pod, from_watch=True)
+        delegate = self.observe(pod, from_watch=True)
         assumed = None
         if delegate:
             delegate.watched = True
@@ -190,10 +146,6 @@ class Ledger:
                 delegate.observe(last, from_watch=True)
             self._mark_gone(delegate)
 
-    def saw(self, pod: Pod) -> None:
-        """In the reply to a write."""
-        self._observe(pod)
-
     def warned(self, about: Meta, reason: str, message: str, *, again: bool = True) -> None:
         if delegate := self._watched.get(about.uid):
             if session := self._sessions.owning(delegate.identity):
@@ -209,62 +161,17 @@ class Ledger:
             for delegate in delegates.values():
                 delegate.untouched = False
                 if delegate.meta and not delegate.watched and not delegate.gone:
-                    self._look_up(delegate.identity, partial(self._confirm, delegate))
+                    confirm = partial(self._confirm, delegate)
+                    look_up(self._clock, self._lanes, delegate.identity, confirm)
 
     def _confirm(self, delegate: Delegate, pod: Pod | None) -> None:
         if not pod and not delegate.watched:
             self._mark_gone(delegate)
 
-    def _created(self, delegate: Delegate, reply: Reply) -> None:
-        if reply.ok and delegate.creating:
-            self._observe(decode_pod(reply.body), delegate)
-        elif reply.changed_nothing:
-            self._never_created(delegate, api_refusal(reply))
-        elif delegate.creating:
-            keys = delegate.identity.log_keys
-            log.warning("creating its delegate: %s; waiting to see", reply.message, extra=keys)
-
-            def conclude(pod: Pod | None) -> None:
-                if pod:
-                    self._observe(pod)
-                self._never_created(delegate, api_refusal(reply))
-
-            self._clock.after(CREATE_DEADLINE, partial(self._look_up, delegate.identity, conclude))
-
-    def _never_created(self, delegate: Delegate, refusal: Refusal) -> None:
-        """Does nothing if the delegate has been seen."""
-        if reserved := delegate.creating:
-            delegate.creating = None
-            self.observer.created("failed")
-            log.info("no delegate: %s", refusal.reason, extra=delegate.identity.log_keys)
-            reserved.give_up()
-            self._copies.keeper.leave(delegate.identity)
-            self._admission.forget(reserved.admitted.key)
-            self._forget(delegate)
-            if session := self._sessions.owning(delegate.identity):
-                session.send(absence(delegate.identity, refusal))
-
-    def _look_up(
-        self, identity: Identity, done: Callable[[Pod | None], None], failures: int = 0
-    ) -> None:
-        """A live read of this source pod's delegate, of any attempt."""
-
-        def replied(reply: Reply) -> None:
-            if reply.ok:
-                pod = decode_pod(reply.body)
-                found = identify(pod.metadata)
-                done(pod if found and found.link == identity.link else None)
-            elif reply.code in (400, 404):
-                done(None)
-            else:
-                again = partial(self._look_up, identity, done, failures + 1)
-                self._clock.after(backoff(failures + 1), again)
-
-        self._lanes.submit(identity.link.source, Request("GET", identity.path), replied)
-
-    def _observe(
+    def observe(
         self, pod: Pod, delegate: Delegate | None = None, *, from_watch: bool = False
     ) -> Delegate | None:
+        """Takes in a state of a pod, from the watch or a reply. None if it is no delegate."""
         delegate = delegate or self._watched.get(pod.metadata.uid)
         if not delegate:
             if not (identity := identify(pod.metadata)) or pod.metadata.uid in self._departed:
@@ -272,7 +179,7 @@ class Ledger:
             known = self.find(identity.link, identity.uid, identity.attempt)
             if known and known.meta and known.meta.uid != pod.metadata.uid:
                 return None
-            delegate = known or self._add(identity)
+            delegate = known or self.add(identity)
         if reserved := delegate.creating:
             delegate.creating = None
             self.observer.created("created")
@@ -295,7 +202,7 @@ class Ledger:
             holding = Holding(owner.link.source, owner.namespace, footprint(pod).requests)
             self._holdings.set(delegate, None if pod.status.finished else holding)
             self._count_handover(delegate)
-            self._tell(delegate)
+            self.tell(delegate)
         self._tend(delegate)
         return delegate
 
@@ -310,7 +217,7 @@ class Ledger:
                 delegate.assumed = None
             self._drop_estimate(delegate)
             self._count_handover(delegate)
-            self._tell(delegate)
+            self.tell(delegate)
             self._tend(delegate)
 
     def _drop_estimate(self, delegate: Delegate) -> None:
@@ -325,7 +232,7 @@ class Ledger:
     def _tend(self, delegate: Delegate) -> None:
         # One that is gone is remembered until its source has taken in how it ended.
         if delegate.gone and delegate.deletion is not None:
-            self._forget(delegate)
+            self.forget(delegate)
         elif not delegate.calling and (request := delegate.next_call()):
             delegate.calling = True
             done = partial(self._tended, delegate, request)
@@ -338,7 +245,7 @@ class Ledger:
 
         if reply.ok and not delegate.gone:
             before = delegate.meta
-            self._observe(decode_pod(reply.body), delegate)
+            self.observe(decode_pod(reply.body), delegate)
             if delegate.next_call() != request or delegate.meta is not before:
                 delegate.failures = 0
                 return resume()
@@ -352,23 +259,6 @@ class Ledger:
             delegate.failures += 1
             self._clock.after(backoff(delegate.failures), resume)
 
-    def _tell(self, delegate: Delegate) -> None:
+    def tell(self, delegate: Delegate) -> None:
         if delegate.meta and (session := self._sessions.owning(delegate.identity)):
             session.send(delegate.report())
-
-    def find(self, link: LinkId, uid: str, attempt: int) -> Delegate | None:
-        return self._delegates.get(link, {}).get((uid, attempt))
-
-    def _add(self, identity: Identity) -> Delegate:
-        delegate = Delegate(identity, self._clock.now())
-        self._delegates.setdefault(identity.link, {})[identity.uid, identity.attempt] = delegate
-        return delegate
-
-    def _forget(self, delegate: Delegate) -> None:
-        identity = delegate.identity
-        if self.find(identity.link, identity.uid, identity.attempt) is delegate:
-            del self._delegates[identity.link][identity.uid, identity.attempt]
-            if not self._delegates[identity.link]:
-                del self._delegates[identity.link]
-            if delegate.meta:
-                self._departed[delegate.meta.uid] = None

@@ -27,7 +27,8 @@ from candidate.core.delegates.manifest import (
     delegate_manifest,
 )
 from candidate.core.sources import limits
-from candidate.core.sources.limits import Allowance, Lanes
+from candidate.core.sources.lanes import Lanes
+from candidate.core.sources.limits import Allowance
 
 # Nothing tells of a change to a policy or a webhook, so results age.
 ADMITTED_SECONDS = 10.0

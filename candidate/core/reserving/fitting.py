@@ -15,12 +15,12 @@ from candidate.core.delegates.manifest import Identity
 from candidate.core.gangs import earmarks
 from candidate.core.nodes.snapshot import Snapshot
 from candidate.core.reserving.admission import Admitted
+from candidate.core.reserving.reasons import lacking, no_node
 from candidate.core.reserving.reserved import Handovers, Reserved
 from candidate.core.sources.holdings import Headroom, Holdings
 
 # Per template. The rest wait in the source, where they are free to go anywhere.
 MAX_PENDING_HANDOVERS = 256
-_MAX_CAUSES = 12
 
 
 class Terms(NamedTuple):
@@ -94,16 +94,16 @@ class Fitter:
             outlook = Outlook(filtered.feasible, _worse(admitted.handover, filtered.handover))
         else:
             trial = Trial(filtered.hopeful(present), self._tester(admitted))
-            verdict = profile.post_filter(template, _no_node(filtered, present), trial)
+            verdict = profile.post_filter(template, no_node(filtered, present), trial)
             if (terms.gang or terms.direct) and not isinstance(verdict, Refusal):
-                verdict = _no_node(filtered, present)
+                verdict = no_node(filtered, present)
             if isinstance(verdict, Refusal):
                 if admitted.queues and admitted.handover:
                     verdict = admitted.handover._replace(prospect=Prospect.WAITS)
                 elif terms.scale_up:
                     verdict = Handover("no node fits, and the cluster scales up", Prospect.WAITS)
                 else:
-                    return NoPlace(verdict, filtered.wakes_on(present), _lacking(filtered, present))
+                    return NoPlace(verdict, filtered.wakes_on(present), lacking(filtered, present))
             outlook = Outlook(None, verdict)
         if outlook.handover and (terms.gang or terms.direct):
             lack = "reserves nothing" if terms.gang else "a `self` target cannot do"
@@ -232,20 +232,3 @@ class Fitter:
 
 def _worse(first: Handover | None, second: Handover | None) -> Handover | None:
     return second if not first or (second and second.prospect > first.prospect) else first
-
-
-def _lacking(filtered: Filtered, present: Mask) -> str:
-    vetoes = (veto for _, vetoes in filtered.vetoes for veto in vetoes)
-    return next((veto.lacks for veto in vetoes if veto.lacks and veto.rows[present].all()), "")
-
-
-def _no_node(filtered: Filtered, present: Mask) -> Refusal:
-    if not (nodes := int(present.sum())):
-        return Refusal("the cluster has no nodes")
-    rows: dict[str, Mask] = {}
-    for cause in filtered.causes(present):
-        rows[cause.reason] = rows.get(cause.reason, cause.rows) | cause.rows
-    counts = {reason: int(np.count_nonzero(mask)) for reason, mask in rows.items()}
-    commonest = dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:_MAX_CAUSES])
-    causes = ", ".join(f"{commonest[reason]} {reason}" for reason in sorted(commonest))
-    return Refusal(f"0/{nodes} nodes are available: {causes}", counts=commonest)

@@ -1,11 +1,9 @@
 """How much one source may have the candidate keep or do, so that it cannot crowd out another."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable
-from dataclasses import replace
+from collections.abc import Hashable
 
 from berth.api.names import MAX_NAME
-from berth.kube.calls import Api, Reply, Request
 from berth.link.v1 import link_pb2 as wire
 
 MAX_STREAMS = 128
@@ -57,22 +55,3 @@ class Allowance:
             self._taken[thing] = times
         else:
             self._used[source] -= size
-
-
-class Lanes:
-    """Gives each source's API calls a lane of their own."""
-
-    def __init__(self, api: Api) -> None:
-        self._api = api
-        self._pending: dict[str, int] = defaultdict(int)
-
-    def behind(self, source: str) -> bool:
-        return self._pending[source] > MAX_PENDING_CALLS
-
-    def submit(self, source: str, request: Request, done: Callable[[Reply], object]) -> None:
-        def replied(reply: Reply) -> None:
-            self._pending[source] -= 1
-            done(reply)
-
-        self._pending[source] += 1
-        self._api.submit(replace(request, lane=source), replied)
