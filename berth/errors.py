@@ -13,16 +13,18 @@ class UserError(Exception):
     """Commands show this as its message alone, with no traceback."""
 
 
+def first_of(error: BaseException) -> BaseException:
+    """The error itself, or the first one in its groups, however deeply they are nested."""
+    return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """Ends the command with one line, and status 1, for faults that a person can mend."""
     try:
         yield
     except* UserError as group:
-        first: BaseException = group
-        while isinstance(first, BaseExceptionGroup):
-            first = first.exceptions[0]
-        message = f"error: {first}"
+        message = f"error: {first_of(group)}"
     else:
         return
     sys.exit(message)

@@ -165,9 +165,8 @@ def _published(slices: Iterable[Object]) -> list[Device]:
         newest = max(spec["pool"]["generation"] for spec in specs)
         specs = [spec for spec in specs if spec["pool"]["generation"] == newest]
         names = [device["name"] for spec in specs for device in spec.get("devices") or ()]
-        sound = len(specs) == specs[0]["pool"]["resourceSliceCount"] and len(set(names)) == len(
-            names
-        )
+        complete = len(specs) == specs[0]["pool"]["resourceSliceCount"]
+        sound = complete and len(set(names)) == len(names)
         for spec in specs:
             node = spec.get("nodeName", "")
             for device in spec.get("devices") or ():

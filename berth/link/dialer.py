@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import grpc
 
+from berth.errors import first_of
 from berth.kube.client import Client
 from berth.kube.retry import persistently
 from berth.link import transport
@@ -96,13 +97,11 @@ class Dialer:
                 problem = await self.attend(connection)
                 renewing.cancel()
         except* grpc.aio.AioRpcError as group:
-            error: BaseException = group
-            while isinstance(error, BaseExceptionGroup):
-                error = error.exceptions[0]
+            error = first_of(group)
             assert isinstance(error, grpc.aio.AioRpcError)
             problem = describe(error)
         except* CredentialsError as group:
-            problem = str(group.exceptions[0])
+            problem = str(first_of(group))
         return problem
 
     async def _open_channel(self) -> grpc.aio.Channel:

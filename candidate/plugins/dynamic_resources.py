@@ -35,8 +35,8 @@ class DynamicResourcesArgs(Section):
     without_effect = frozenset({"filterTimeout"})
 
 
-class _MissingError(Exception):
-    pass
+class _UnmetError(Exception):
+    """No node can meet the claim."""
 
 
 class DynamicResources(Plugin[NodeLister]):
@@ -72,7 +72,7 @@ class DynamicResources(Plugin[NodeLister]):
             verdicts.append(Handover("only that may allocate devices", Prospect.FITS, pinned=True))
         except BeyondJudgingError as error:
             verdicts.append(Handover(f"Berth does not judge {error}"))
-        except _MissingError as error:
+        except _UnmetError as error:
             verdicts.append(Refusal(str(error)))
         return verdicts
 
@@ -103,7 +103,7 @@ class DynamicResources(Plugin[NodeLister]):
         ):
             claim = self._dra.claim(pod.metadata.namespace, name)
             if not claim or claim.metadata.deletion_timestamp:
-                raise _MissingError(f'resourceclaim "{name}" not found')
+                raise _UnmetError(f'resourceclaim "{name}" not found')
             if len(claim.status.get("reservedFor", ())) >= _MAX_USERS_OF_CLAIM:
                 yield Refusal(f'resourceclaim "{name}" has as many users as it may have')
             if selector := claim.status.get("allocation", {}).get("nodeSelector"):
@@ -117,7 +117,7 @@ class DynamicResources(Plugin[NodeLister]):
             if name := entry.get("resourceClaimTemplateName"):
                 template = self._dra.claim_template(namespace, name)
                 if not (spec := template.spec if template else entry.get(BROUGHT_TEMPLATE)):
-                    raise _MissingError(f'resourceclaimtemplate "{name}" not found')
+                    raise _UnmetError(f'resourceclaimtemplate "{name}" not found')
                 demand += self._demand_of(spec["spec"].get("devices", {}))
             else:
                 claim = self._dra.claim(namespace, entry.get("resourceClaimName", ""))
@@ -136,11 +136,11 @@ class DynamicResources(Plugin[NodeLister]):
             if exact.get("allocationMode") != "ExactCount" or exact.keys() - _PLAIN_REQUEST_FIELDS:
                 raise BeyondJudgingError(f"the kind of device request that {request['name']!r} is")
             if not (device_class := self._dra.device_class(exact["deviceClassName"])):
-                raise _MissingError(f'deviceclass "{exact["deviceClassName"]}" not found')
+                raise _UnmetError(f'deviceclass "{exact["deviceClassName"]}" not found')
             selectors = (*device_class.spec.get("selectors", ()), *exact.get("selectors", ()))
             demand[tuple(selector["cel"]["expression"] for selector in selectors)] += exact["count"]
         if demand.total() > _MAX_DEVICES_PER_CLAIM:
-            raise _MissingError(f"a claim may have at most {_MAX_DEVICES_PER_CLAIM} devices")
+            raise _UnmetError(f"a claim may have at most {_MAX_DEVICES_PER_CLAIM} devices")
         return demand
 
     def _short_of(self, demand: _Demand) -> Mask:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import model_validator
 
+from berth.api.constraints import HARD, SOFT
 from berth.framework.indexes import SelectorIndex
 from berth.framework.listers import Change, NodeLister, PodSelector
 from berth.framework.plugin import Cycle, Handle, Plugin
@@ -17,10 +18,9 @@ from berth.kube.objects import Object, Pod, Requirement, SpreadConstraint
 from berth.settings.config import Section, kubernetes_type
 
 _HOSTNAME = "kubernetes.io/hostname"
-_HARD, _SOFT = "DoNotSchedule", "ScheduleAnyway"
 _SYSTEM_DEFAULTS = (
-    SpreadConstraint(3, _HOSTNAME, _SOFT),
-    SpreadConstraint(5, "topology.kubernetes.io/zone", _SOFT),
+    SpreadConstraint(3, _HOSTNAME, SOFT),
+    SpreadConstraint(5, "topology.kubernetes.io/zone", SOFT),
 )
 _REASON = "node(s) didn't match pod topology spread constraints"
 Constraints = tuple[SpreadConstraint, ...]
@@ -38,11 +38,11 @@ class PodTopologySpreadArgs(Section):
             if (
                 spec.label_selector
                 or spec.max_skew < 1
-                or spec.when_unsatisfiable not in (_HARD, _SOFT)
+                or spec.when_unsatisfiable not in (HARD, SOFT)
             ):
                 raise ValueError(
-                    f"a default constraint needs a maxSkew from 1, a whenUnsatisfiable of {_HARD} "
-                    f"or {_SOFT}, and no labelSelector"
+                    f"a default constraint needs a maxSkew from 1, a whenUnsatisfiable of {HARD} "
+                    f"or {SOFT}, and no labelSelector"
                 )
         return self
 
@@ -78,7 +78,7 @@ class PodTopologySpread(Plugin[NodeLister]):
         return tuple(_Constraint(spec, spread_selector(spec, own)) for spec in specs)
 
     def filter(self, pod: Pod, state: tuple[_Constraint, ...]) -> Iterator[Veto]:
-        if not (constraints := self._in_force(pod, state, _HARD)):
+        if not (constraints := self._in_force(pod, state, HARD)):
             return
         labelled = self._labelled(constraints)
         yield Veto(f"{_REASON} (missing required label)", ~labelled)
@@ -101,7 +101,7 @@ class PodTopologySpread(Plugin[NodeLister]):
         self, cycle: Cycle, state: tuple[_Constraint, ...], feasible: Mask
     ) -> Skip | None:
         nodes, pod = self.snapshot, cycle.template.pod
-        if not (constraints := self._in_force(pod, state, _SOFT)):
+        if not (constraints := self._in_force(pod, state, SOFT)):
             cycle.notes.pop(self.name, None)
             return SKIP
         # The system's defaults spread over hosts even where nodes have no zone.

@@ -41,7 +41,7 @@ class NodeVolumeLimits(ClaimPlugin):
         self._attachments: dict[str, dict[tuple[str, str], int]] = {}
         self._limits: dict[str, dict[str, int]] = {}
         self._limits_version = 0
-        # As last counted: each node's row, its pods' volumes and its attachments,
+        # As last counted: each node's row, its pods' volumes and its attachments.
         self._counted: dict[str, tuple[int, set[_Volume], set[_Volume]]] = {}
         self._used: dict[str, RowCounts] = {}
         self._rows_of_volume: dict[_Volume, dict[int, int]] = {}

@@ -16,7 +16,7 @@ import grpc
 
 from berth.api import names
 from berth.link import transport
-from berth.link.pipes import TUNNEL
+from berth.link.pipes import CONNECT, TUNNEL
 from berth.link.v1 import link_pb2 as wire
 from berth.link.version import PROTOCOL_VERSION
 from berth.net.pki import Authority
@@ -52,7 +52,7 @@ class HandSource:
             self._channel = grpc.secure_channel(endpoint, tls)
         self._outgoing = queue.SimpleQueue()
         connect = self._channel.stream_stream(
-            transport.CONNECT, wire.ProxyBatch.SerializeToString, wire.CandidateBatch.FromString
+            CONNECT.path, wire.ProxyBatch.SerializeToString, wire.CandidateBatch.FromString
         )
         batches = connect(iter(self._outgoing.get, None), timeout=90)
         self.messages = (message for batch in batches for message in batch.messages)

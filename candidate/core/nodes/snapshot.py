@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -178,20 +178,14 @@ class Snapshot:
         self._vacate_if_unused(charge.row)
         self.on_change(Change.POD_REMOVED)
 
-    @contextmanager
-    def without(self, row: int, picked: Callable[[Occupant], bool]) -> Iterator[None]:
-        lifted = list(filter(picked, self._occupants[row]))
-        for occupant in lifted:
-            self._count(occupant, row, -1)
-        try:
-            yield
-        finally:
-            for occupant in lifted:
-                self._count(occupant, row, 1)
+    def without(self, row: int, picked: Callable[[Occupant], bool]) -> AbstractContextManager[None]:
+        return self._lifting([Charge(each, row) for each in self._occupants[row] if picked(each)])
+
+    def without_pods(self, uids: Iterable[str]) -> AbstractContextManager[None]:
+        return self._lifting([self._pods[uid] for uid in uids if uid in self._pods])
 
     @contextmanager
-    def without_pods(self, uids: Iterable[str]) -> Iterator[None]:
-        lifted = [self._pods[uid] for uid in uids if uid in self._pods]
+    def _lifting(self, lifted: list[Charge]) -> Iterator[None]:
         for charge in lifted:
             self._count(*charge, -1)
         try:
