@@ -93,7 +93,7 @@ def wish_annotations(annotations: Mapping[str, str]) -> tuple[tuple[str, str], .
     return tuple(
         (key, text)
         for key, text in lowered
-        if key.startswith((f"{names.GROUP}/", admiralty.PREFIX)) and key not in _NO_WISH
+        if key.startswith((_OURS, admiralty.PREFIX)) and key not in _NO_WISH
     )
 
 
@@ -283,7 +283,7 @@ def _scheduler_name(text: str) -> str:
         return ""
     if name in YES:
         return names.DEFAULT_SCHEDULER
-    if not all(re.match(names.DNS_LABEL, part) for part in name.split(".")):
+    if not all(re.fullmatch(names.DNS_LABEL, part) for part in name.split(".")):
         raise ValueError(f"{name[:80]!r} is neither true, false nor a scheduler's name")
     if name == names.PROXY_SCHEDULER:
         raise ValueError("a delegate cannot be sent on to another cluster")

@@ -34,6 +34,7 @@ def test_handover_as_people_type_it(text, scheduler):
 
 BAD = {
     "berth.dev/handover: 'a b' is neither": {names.HANDOVER: "a b"},
+    r"berth.dev/handover: 'a\n.b' is neither": {names.HANDOVER: "a\n.b"},
     "berth.dev/handover: a delegate cannot be sent on": {names.HANDOVER: "berth-proxy"},
     "berth.dev/targets: names no target": {names.TARGETS: " "},
     "berth.dev/targets: 'a;b' is not a target's name": {names.TARGETS: "a;b"},

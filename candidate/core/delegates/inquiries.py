@@ -39,6 +39,7 @@ class Inquiries:
             self._open.give_back(session.link.source, key)
             if pod:
                 self._ledger.observe(pod)
+            # Number 0 is from a proxy that does not know the attempt, so any delegate answers it.
             if not self._ledger.find(session.link, uid, number) and not (pod and number == 0):
                 none = Refusal("it has no such pod", Retry.POD_LATER)
                 in_doubt = self._anchor.may_have_let_go(identity, asked_in.era)
