@@ -11,6 +11,7 @@ from berth.kube.objects import Json, find_condition
 from berthctl.objects import collection_of, create_all, until
 from berthctl.sandbox.bring_up import Plan, Progress, admin_clients, temporary
 from berthctl.sandbox.control_plane import SOURCE
+from berthctl.sandbox.kubelets import RUN_FOR
 
 _REPLICAS, _COMPLETIONS = 6, 4
 
@@ -32,7 +33,7 @@ def _workloads() -> list[Json]:
         "template": _template("web", "2"),
     }
     task = _template("batch", "1", restartPolicy="Never")
-    task["metadata"]["annotations"] = {"sandbox.berth.dev/run-for": "1s"}
+    task["metadata"]["annotations"] = {RUN_FOR: "1s"}
     job = {"completions": _COMPLETIONS, "parallelism": _COMPLETIONS, "template": task}
     return [
         manifest("apps/v1", "Deployment", "web", web),

@@ -136,12 +136,7 @@ class Part:
 
 async def parts_of(cluster: Cluster, kind: str, **selectors: str) -> list[Part]:
     """In all namespaces. A kind that is not installed has none."""
-    try:
-        found = [item async for item in cluster.items(collection(kind), **selectors)]
-    except ApiError as error:
-        if error.reply.code != 404:
-            raise
-        return []
+    found = await cluster.items_if_served(collection(kind), **selectors)
     return [
         Part(cluster, kind, item["metadata"].get("namespace", ""), item["metadata"]["name"], item)
         for item in found

@@ -10,6 +10,7 @@ from berth.kube.objects import Json
 from berthctl.access.cluster import Cluster
 from berthctl.link.issuing import fingerprint
 from berthctl.link.parts import Mark, Part, Say, parts_of
+from berthctl.overlap import together
 from proxy.core.targets.fleet import virtual_node_name
 
 _TARGETS, _SOURCES = ("ClusterTarget", "Target"), ("ClusterSource", "Source")
@@ -62,10 +63,9 @@ async def _find(
         places += [(target, kind) for kind in _OTHERS if target_uid != source_uid]
     places += [(source, kind) for kind in _OTHERS]
     links: dict[str, list[Part]] = {}
-    for cluster, kind in places:
-        for part in await parts_of(
-            cluster, kind, labelSelector=f"{names.LINKED_FROM}={source_uid}"
-        ):
+    ours = f"{names.LINKED_FROM}={source_uid}"
+    for parts in await together(parts_of(*place, labelSelector=ours) for place in places):
+        for part in parts:
             if (mark := Mark.of(part.found or {})) and target_uid in (None, mark.target_uid):
                 scope, _, known_as = mark.key.rpartition("/")
                 if scope == namespace and name in ("", known_as):

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import shlex
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,6 +15,7 @@ from berth.kube.calls import Request, resource_path
 from berth.kube.client import Client, connect
 from berth.kube.objects import Json, find_condition
 from berthctl.objects import create_all, until
+from berthctl.overlap import together
 from berthctl.sandbox import install
 from berthctl.sandbox.control_plane import (
     LOOPBACK,
@@ -170,18 +171,15 @@ class _BringUp:
         if self.plan.controllers:
             await self._for_each_cluster(self._await_controllers)
 
-    async def _for_each_cluster(self, step: Callable[[Cluster, Client], Awaitable[None]]) -> None:
-        async def run(name: str) -> None:
-            await step(self.clusters[name], self.clients[name])
-
-        async with asyncio.TaskGroup() as tasks:
-            for name in self.clusters:
-                tasks.create_task(run(name))
+    async def _for_each_cluster(
+        self, step: Callable[[Cluster, Client], Coroutine[None, None, None]]
+    ) -> None:
+        await together(step(each, self.clients[name]) for name, each in self.clusters.items())
 
     async def _start_api(self, cluster: Cluster, client: Client) -> None:
         cluster.start_api()
         for path in ("/readyz", resource_path("namespaces", name="default")):
-            await self._until(f"the API server of {cluster.name}", partial(_answers, client, path))
+            await self._until_served(cluster, "the API server", path)
 
     async def _fill(self, cluster: Cluster, client: Client) -> None:
         account = {"name": "default", "namespace": "default"}
@@ -222,14 +220,17 @@ class _BringUp:
                 for s in statuses
             )
 
-        await self._until("the links to the targets", linked)
+        await _while_alive(self.folder, self.folder.names(), "the links to the targets", linked)
 
     async def _await_controllers(self, cluster: Cluster, client: Client) -> None:
         path = resource_path("configmaps", "default", "kube-root-ca.crt")
-        await self._until(f"the controllers of {cluster.name}", lambda: _answers(client, path))
+        await self._until_served(cluster, "the controllers", path)
 
-    async def _until(self, what: str, check: Callable[[], Awaitable[object]]) -> None:
-        await _while_alive(self.folder, self.folder.names(), what, check)
+    async def _until_served(self, cluster: Cluster, what: str, path: str) -> None:
+        """All clusters wait at once, so each minds only its own processes."""
+        own = [name for name in self.folder.names() if name.endswith(f"-{cluster.name}")]
+        served = partial(_answers, self.clients[cluster.name], path)
+        await _while_alive(self.folder, own, f"{what} of {cluster.name}", served)
 
 
 async def _while_alive(

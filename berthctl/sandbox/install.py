@@ -49,6 +49,9 @@ async def install_chart(
     try:
         async with asyncio.timeout(_HELM_SECONDS):
             _, errors = await helm.communicate()
+    except TimeoutError:
+        cause = f"no end after {_HELM_SECONDS:g}s"
+        raise UserError(f"helm install {chart} in {cluster.name}: {cause}") from None
     finally:
         if helm.returncode is None:
             helm.kill()

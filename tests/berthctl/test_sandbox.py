@@ -1,3 +1,4 @@
+import asyncio
 import signal
 import subprocess
 import time
@@ -6,6 +7,10 @@ import psutil
 import pytest
 
 from berth.api import names
+from berth.errors import UserError
+from berthctl.sandbox import install
+from berthctl.sandbox.control_plane import Cluster
+from berthctl.sandbox.processes import Folder
 from tests.support.builders import pod_json, resource
 from tests.support.sandbox import BIN, Sandbox, berthctl, condition, eventually
 
@@ -105,3 +110,13 @@ def test_demo():
     assert "target-1/node-" in shown
     assert "target-2/node-" in shown
     assert "Why oversized waits: 0/2 targets are available" in shown
+
+
+def test_a_helm_that_hangs_is_named(tmp_path, monkeypatch):
+    (folder := Folder(tmp_path)).prepare()
+    folder.programs.mkdir()
+    (helm := folder.programs / "helm").write_text("#!/bin/sh\nexec /bin/sleep 60\n")
+    helm.chmod(0o700)
+    monkeypatch.setattr(install, "_HELM_SECONDS", 0.1)
+    with pytest.raises(UserError, match="helm install berth-candidate in east: no end after"):
+        asyncio.run(install.install_chart(folder, Cluster("east", folder, folder.programs), False))
