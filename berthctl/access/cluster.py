@@ -16,7 +16,7 @@ from kubernetes.aio.config import ConfigException, kube_config, load_incluster_c
 from yarl import URL
 
 from berth.errors import UserError
-from berth.kube.calls import Reply, Request
+from berth.kube.calls import Reply, Request, resource_path
 from berth.kube.client import ApiError, Client, open_session
 from berth.kube.objects import Json
 from berth.kube.watch import PAGE_SIZE
@@ -63,6 +63,11 @@ class Cluster(Client):
             return None
         return found
 
+    async def resources_of(self, group_version: str) -> list[Json]:
+        """Those that the server has in this API version. Anyone may ask this."""
+        served = await self.find(resource_path("", group_version=group_version).rstrip("/"))
+        return list((served or {}).get("resources", ()))
+
     async def items_if_served(self, path: str, **selectors: str) -> list[Json]:
         try:
             return [item async for item in self.items(path, **selectors)]
@@ -94,7 +99,14 @@ class Cluster(Client):
 
 @asynccontextmanager
 async def open_cluster(kubeconfig: Path | None, context: str | None) -> AsyncIterator[Cluster]:
-    config = read_kubeconfig(kubeconfig)
+    async with open_context(read_kubeconfig(kubeconfig), context) as cluster:
+        yield cluster
+
+
+@asynccontextmanager
+async def open_context(
+    config: kube_config.ConfigNode, context: str | None
+) -> AsyncIterator[Cluster]:
     name, settings = choose_context(config, context), Configuration()
     try:
         loader = kube_config.KubeConfigLoader(config, name, config_base_path=None)

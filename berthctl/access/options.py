@@ -6,7 +6,7 @@ async with connect(kubeconfig, context) as cluster:
 
 from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -25,15 +25,27 @@ def complete_context(ctx: typer.Context, incomplete: str) -> list[str]:
     return []
 
 
+def output_option(description: str) -> Any:
+    return typer.Option(
+        "--output",
+        "-o",
+        metavar="|".join(_FORMATS),
+        callback=_format,
+        autocompletion=lambda: _FORMATS,
+        help=description,
+    )
+
+
 def _format(given: str | None) -> str | None:
-    """None for the table, which is as wide as it gets."""
-    form = "wide" if given is None else given.strip().lower()
-    if form not in _FORMATS:
+    form = given and given.strip().lower()
+    if form is not None and form not in _FORMATS:
         raise typer.BadParameter(f"{form[:80]!r} is not json, yaml or wide")
-    return None if form == "wide" else form
+    return form
 
 
-_FORMATS = ("json", "yaml", "wide")
+# The formats that `print_as` writes. All else is for people to read.
+DOCUMENTS = ("json", "yaml")
+_FORMATS = (*DOCUMENTS, "wide")
 Kubeconfig = Annotated[Path | None, typer.Option(help="Default: $KUBECONFIG, or ~/.kube/config.")]
 Context = Annotated[
     str | None, typer.Option(help="Default: the current one.", autocompletion=complete_context)
@@ -47,17 +59,7 @@ Clusters = Annotated[
     ),
 ]
 Namespace = Annotated[str | None, typer.Option("--namespace", "-n", help="Default: the context's.")]
-Output = Annotated[
-    str | None,
-    typer.Option(
-        "--output",
-        "-o",
-        metavar="|".join(_FORMATS),
-        callback=_format,
-        autocompletion=lambda: _FORMATS,
-        help="Default: wide, a table.",
-    ),
-]
+Output = Annotated[str | None, output_option("Default: wide, a table.")]
 
 
 def connect(kubeconfig: Path | None, context: str | None) -> AbstractAsyncContextManager["Cluster"]:

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from berth.errors import UserError
-from berthctl.access.options import Context, Kubeconfig, Namespace, Output, connect, print_as
+from berthctl.access.options import (
+    DOCUMENTS,
+    Context,
+    Kubeconfig,
+    Namespace,
+    Output,
+    connect,
+    print_as,
+)
 
 if TYPE_CHECKING:
     from berthctl.access.cluster import Cluster
@@ -53,11 +61,12 @@ def status(
     """Show a source's targets, links, free room and pods, or a target's sources."""
     import time
 
-    from berthctl.inspection.status import describe, read_status
+    from berthctl.inspection.status import read_status
+    from berthctl.inspection.status_text import describe
 
     scope = "" if all_namespaces else namespace or ""
     found = _read(kubeconfig, context, lambda cluster: read_status(cluster, scope))
-    print_as(output, found) if output else print(describe(found, time.time()))
+    print_as(output, found) if output in DOCUMENTS else print(describe(found, time.time()))
 
 
 def explain(
@@ -77,7 +86,7 @@ def explain(
 
     name = " ".join(pod)
     found = _read(kubeconfig, context, lambda cluster: read_explanation(cluster, namespace, name))
-    print_as(output, found) if output else print(describe(found))
+    print_as(output, found) if output in DOCUMENTS else print(describe(found))
 
 
 def doctor(
@@ -94,7 +103,7 @@ def doctor(
     scope = "" if all_namespaces else namespace or ""
     findings = _read(kubeconfig, context, lambda cluster: examine(cluster, scope))
     healthy = all(finding.level != "broken" for finding in findings)
-    if output:
+    if output in DOCUMENTS:
         print_as(output, {"healthy": healthy, "findings": findings})
     else:
         print(describe(findings))

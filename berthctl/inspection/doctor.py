@@ -12,6 +12,7 @@ from berthctl.inspection.findings import Finding
 from berthctl.inspection.shares import check_shares
 from berthctl.inspection.webhook_check import check_webhook
 from berthctl.link.installation import home_of
+from berthctl.overlap import together
 
 Peers = list[tuple[kinds.Kind, Object]]
 
@@ -46,14 +47,10 @@ async def examine(cluster: Cluster, namespace: str) -> list[Finding]:
 async def _examine_chart(
     cluster: Cluster, chart: str, home: str, namespace: str, peers: Peers, sees_all: bool
 ) -> list[Finding]:
-    findings: list[Finding] = []
-
-    async def run(subject: str, check: Awaitable[list[Finding]]) -> None:
-        with _unless_forbidden(subject, findings):
-            findings.extend(await check)
-
-    await run("CRDs", installation_checks.check_crds(cluster, chart))
-    await run("permissions", installation_checks.check_permissions(cluster, chart, home))
+    findings = await _run("CRDs", installation_checks.check_crds(cluster, chart))
+    findings += await _run(
+        "permissions", installation_checks.check_permissions(cluster, chart, home)
+    )
     leader = None
     with _unless_forbidden(f"leader of {chart}", findings):
         leader = await reading.leader_of(cluster, chart, home)
@@ -71,15 +68,25 @@ async def _examine_chart(
         findings.append(await installation_checks.explain_no_leader(cluster, chart, home))
     if sees_all:
         findings += await _examine_leftovers(cluster, chart, namespace, peers)
-    for _, peer in peers:
-        await run("certificates", link_checks.check_peer_secret(cluster, peer, home))
-    await run("certificates", link_checks.check_own_secret(cluster, chart, dialed))
+    for found in await together(
+        _run("certificates", link_checks.check_peer_secret(cluster, peer, home))
+        for _, peer in peers
+    ):
+        findings += found
+    findings += await _run("certificates", link_checks.check_own_secret(cluster, chart, dialed))
     if chart == names.PROXY_SCHEDULER:
-        await run("shares", check_shares(cluster, home))
-        await run("virtual nodes", link_checks.check_cordons(cluster))
-        await run("election webhook", check_webhook(cluster, home, namespace))
+        findings += await _run("shares", check_shares(cluster, home))
+        findings += await _run("virtual nodes", link_checks.check_cordons(cluster))
+        findings += await _run("election webhook", check_webhook(cluster, home, namespace))
     elif leader:
-        await run("Anchor", installation_checks.check_anchor(cluster, home))
+        findings += await _run("Anchor", installation_checks.check_anchor(cluster, home))
+    return findings
+
+
+async def _run(subject: str, check: Awaitable[list[Finding]]) -> list[Finding]:
+    findings: list[Finding] = []
+    with _unless_forbidden(subject, findings):
+        findings += await check
     return findings
 
 

@@ -7,7 +7,7 @@ import msgspec
 
 from berth.api import kinds, names
 from berth.api.decision import Decision, Verdict, read_decision
-from berth.api.wishes import gang_wish, label_remarks
+from berth.api.wishes import Wishes, gang_wish, label_remarks, read_wishes
 from berth.errors import UserError
 from berth.kube.calls import resource_path
 from berth.kube.client import ApiError
@@ -16,6 +16,7 @@ from berth.observability.logs import printable
 from berthctl.access.cluster import Cluster
 from berthctl.inspection import reading
 from berthctl.inspection.text import fields, paragraphs, table
+from berthctl.overlap import together
 from proxy.core.lifecycle.steps import TARGET_LOST
 from proxy.core.pods.source import SourcePod
 from proxy.core.targets.fleet import Fleet
@@ -54,8 +55,8 @@ async def read_explanation(cluster: Cluster, namespace: str | None, given: str) 
     if found["spec"].get("schedulingGates"):
         explanation.notes = ["It has scheduling gates, so it is not offered yet."]
     elif explanation.decision and not pod.placed:
-        for verdict in explanation.decision.verdicts:
-            explanation.notes += await _changed_wait(cluster, verdict)
+        changes = await together(_changed_wait(cluster, v) for v in explanation.decision.verdicts)
+        explanation.notes += filter(None, changes)
     return explanation
 
 
@@ -96,6 +97,9 @@ def explanation_of(pod: SourcePod) -> Explanation:
         notes.append("For the outage and its failover, run berthctl status; for its fix, doctor.")
     gang = gang_wish(meta.annotations)
     notes += (f"Note: {remark}." for remark in label_remarks(meta.labels))
+    # While it waits, its message says so.
+    if decision and not message and (unknown := _unknown_preferred(pod, decision)):
+        notes.append(f"Note: {names.PREFER}: no Target or ClusterTarget was named {unknown}.")
     return Explanation(
         title,
         meta.uid,
@@ -109,6 +113,15 @@ def explanation_of(pod: SourcePod) -> Explanation:
         problems,
         f"{gang.name}, whose {gang.size or 'other'} members go to one target" if gang else "",
     )
+
+
+def _unknown_preferred(pod: SourcePod, decision: Decision) -> str:
+    """Only a record of all targets can tell."""
+    wishes = read_wishes(pod.metadata.annotations)
+    if not isinstance(wishes, Wishes) or decision.omitted or not decision.verdicts:
+        return ""
+    known = {verdict.target.rpartition("/")[2] for verdict in decision.verdicts}
+    return ", ".join(name for name in wishes.prefer if name not in known)
 
 
 def _problems(status: PodStatus) -> list[str]:
@@ -136,7 +149,7 @@ def _problems(status: PodStatus) -> list[str]:
     return list(filter(None, problems))
 
 
-async def _changed_wait(cluster: Cluster, verdict: Verdict) -> list[str]:
+async def _changed_wait(cluster: Cluster, verdict: Verdict) -> str:
     """The record is written only with a new reason, so a Target's edit may be missing from it."""
     namespace, _, name = verdict.target.rpartition("/")
     kind = kinds.TARGET if namespace else kinds.CLUSTER_TARGET
@@ -145,8 +158,8 @@ async def _changed_wait(cluster: Cluster, verdict: Verdict) -> list[str]:
         if found and "annotation" not in verdict.filter_wait:
             now = Fleet().update(msgspec.convert(found, Object)).filter_wait
             if str(now) != verdict.filter_wait and (now or kind.name in verdict.filter_wait):
-                return [f"The filter wait for {name} is now {now or 'that of the proxy'}."]
-    return []
+                return f"The filter wait for {name} is now {now or 'that of the proxy'}."
+    return ""
 
 
 def describe(explanation: Explanation) -> str:

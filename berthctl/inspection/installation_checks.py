@@ -1,6 +1,5 @@
 """Whether a chart's CRDs, permissions and daemon are in order."""
 
-import asyncio
 from collections.abc import Iterator
 
 from berth.api import crds, kinds, names
@@ -9,6 +8,7 @@ from berth.kube.client import ApiError
 from berth.kube.objects import Json, find_condition
 from berthctl.access.cluster import Cluster
 from berthctl.inspection.findings import Finding
+from berthctl.overlap import together
 
 # What each daemon cannot work without, in any namespace: RESOURCE[.GROUP][/SUBRESOURCE], verbs.
 _NEEDS = {
@@ -103,7 +103,7 @@ async def check_permissions(cluster: Cluster, chart: str, home: str) -> list[Fin
         needs.append(("list", "leases.coordination.k8s.io", home))
     subject = f"ServiceAccount {home}/{chart}"
     # One first, so that a user who may not ask is refused once.
-    answers = [await allowed(*needs[0]), *await asyncio.gather(*(allowed(*n) for n in needs[1:]))]
+    answers = [await allowed(*needs[0]), *await together(allowed(*n) for n in needs[1:])]
     if denied := [" ".join(need[:2]) for need, ok in zip(needs, answers, strict=True) if not ok]:
         listed = ", ".join(denied[:6]) + (f" and {len(denied) - 6} more" if denied[6:] else "")
         return [Finding("broken", subject, f"it may not {listed}", restore(chart, home))]

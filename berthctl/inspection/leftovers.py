@@ -40,11 +40,15 @@ def judge_pods(pods: Iterable[SourcePod], targets: Collection[str]) -> dict[str,
     """By the key of each target that has pods and no Target."""
     left, lost = Counter[str](), set()
     for pod in pods:
-        if (key := reading.target_of(pod)) and key not in targets:
+        if key := _deleted_target_of(pod, targets):
             left[key] += 1
             if find_condition(pod.view.status.conditions, "Ready").get("reason") == TARGET_LOST:
                 lost.add(key)
     return {key: deleted_target(key, count, key in lost) for key, count in left.items()}
+
+
+def _deleted_target_of(pod: SourcePod, targets: Collection[str]) -> str:
+    return "" if (key := reading.target_of(pod)) in targets else key
 
 
 def judge_delegates(
@@ -59,8 +63,10 @@ def judge_delegates(
 async def check_targets(
     cluster: Cluster, namespace: str, targets: Collection[str]
 ) -> list[Finding]:
-    found = judge_pods([pod async for pod in reading.source_pods(cluster, namespace)], targets)
-    return list(found.values())
+    # Only the few that matter are kept in memory.
+    pods = reading.source_pods(cluster, namespace)
+    strays = [pod async for pod in pods if _deleted_target_of(pod, targets)]
+    return list(judge_pods(strays, targets).values())
 
 
 async def check_sources(

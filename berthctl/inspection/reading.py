@@ -34,9 +34,9 @@ def checked_namespace(namespace: str) -> str:
 
 
 async def served_charts(cluster: Cluster) -> list[str]:
-    """Those whose CRDs are there. Anyone may ask this."""
-    served = (await cluster.find(f"/apis/{names.API_VERSION}") or {}).get("resources", ())
-    found = {kind.chart for kind in crds.KINDS if kind.name in {r["kind"] for r in served}}
+    """Those whose CRDs are there."""
+    served = {resource["kind"] for resource in await cluster.resources_of(names.API_VERSION)}
+    found = {kind.chart for kind in crds.KINDS if kind.name in served}
     return [chart for chart in PEER_KINDS if chart in found]
 
 

@@ -9,6 +9,7 @@ from berth.kube.objects import Meta
 from berthctl.access.cluster import Cluster
 from berthctl.inspection import installation_checks, reading
 from berthctl.inspection.findings import Finding
+from berthctl.overlap import together
 from proxy.core.shares import claim_of
 
 
@@ -36,15 +37,15 @@ async def read_shares(cluster: Cluster, home: str) -> tuple[list[ShareRow], list
         async for each in cluster.items(deployments, labelSelector=names.SHARE)
     }
     leased = {each["metadata"]["name"] async for each in cluster.items(leases)}
-    rows = []
-    for name in sorted(n for n in installed | leased if n.startswith(names.SHARE_PREFIX)):
+
+    async def row(name: str) -> ShareRow:
         leader = await reading.leader_of(cluster, name, home)
-        served = (await claim(name)).namespaces if leader else frozenset()
-        unserved -= served
-        # A share that was removed leaves its Lease.
-        if leader or name in installed:
-            rows.append(ShareRow(name, leader, sorted(served)))
-    return rows, sorted(unserved)
+        return ShareRow(name, leader, sorted((await claim(name)).namespaces) if leader else [])
+
+    shares = sorted(name for name in installed | leased if name.startswith(names.SHARE_PREFIX))
+    # A share that was removed leaves its Lease. Each silent Lease takes seconds to judge.
+    rows = [r for r in await together(map(row, shares)) if r.leader or r.name in installed]
+    return rows, sorted(unserved.difference(*(r.namespaces for r in rows)))
 
 
 def unserved_message(namespaces: list[str]) -> str:

@@ -1,17 +1,23 @@
 """Finds the real clusters behind a scenario's names for them."""
 
-from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
+
+from kubernetes.aio.config.kube_config import ConfigNode
 
 from berth.api import kinds
 from berth.api.scenarios.spec import SOURCE_CLUSTER
 from berth.errors import UserError
 from berth.kube.objects import Json
-from berthctl.access.cluster import Cluster, open_cluster
+from berthctl.access.cluster import Cluster, open_context
 from berthctl.access.kubeconfig import context_names, read_kubeconfig
 from berthctl.link.parts import Mark
+
+# The name and the cluster's UID of each target that `berthctl link` made.
+Links = list[tuple[str, str]]
 
 _LISTED = 10
 
@@ -40,59 +46,63 @@ class Contexts:
 
     @asynccontextmanager
     async def open(
-        self, source: Cluster, names: Iterable[str]
+        self,
+        source: Cluster,
+        names: Collection[str],
+        on_missing: Callable[[NoContextError], None] | None = None,
     ) -> AsyncIterator[dict[str, Cluster]]:
-        """The source comes first."""
+        """The source comes first. With `on_missing`, a name that has no context is left out."""
+        links = await _links(source) if names else []
+        config = cache(partial(read_kubeconfig, self.kubeconfig))
         async with AsyncExitStack() as stack:
             clusters = {SOURCE_CLUSTER: source}
+            # One by one, since each may ask the user to sign in.
             for name in names:
-                if name in self.given:
-                    context = self.given[name]
-                    cluster = await stack.enter_async_context(
-                        open_cluster(self.kubeconfig, context)
-                    )
-                    await _check_name(source, name, cluster)
-                else:
-                    cluster = await stack.enter_async_context(self._by_name(source, name))
-                clusters[name] = cluster
+                try:
+                    context = self.given.get(name) or _namesake(name, links, config)
+                except NoContextError as error:
+                    if not on_missing:
+                        raise
+                    on_missing(error)
+                    continue
+                clusters[name] = await stack.enter_async_context(open_context(config(), context))
+                self._check(name, context, await clusters[name].cluster_uid(), links)
             yield clusters
 
-    @asynccontextmanager
-    async def _by_name(self, source: Cluster, name: str) -> AsyncIterator[Cluster]:
-        """A context of that name counts only if it leads to where the target was linked."""
-        advice = f"name its context with --cluster {name}=CONTEXT"
-        links = await _links(source)
-        if not (linked := {uid for target, uid in links if target == name}):
-            made = ", ".join(sorted({target for target, _ in links})[:_LISTED]) or "none"
-            raise NoContextError(
-                f"cluster {name}: `berthctl link` made no such target (it made {made}). "
-                f"Use a target's name or, for any other cluster, {advice}"
+    def _check(self, name: str, context: str, uid: str, links: Links) -> None:
+        """A context counts by its name only if it leads to where that target was linked."""
+        known_as = {target for target, linked in links if linked == uid}
+        if name in known_as:
+            return
+        if name not in self.given:
+            raise UserError(f"cluster {name}: the context {name} leads elsewhere; {_advice(name)}")
+        # Wishes, policies and results all go by the target's own name.
+        if known_as:
+            raise UserError(
+                f"cluster {name}: the context {context} leads to the target {min(known_as)}; "
+                "call it by that name"
             )
-        try:
-            known = context_names(read_kubeconfig(self.kubeconfig))
-        except UserError:
-            known = []
-        if name not in known:
-            raise NoContextError(f"cluster {name}: {advice}")
-        async with open_cluster(self.kubeconfig, name) as cluster:
-            if await cluster.cluster_uid() not in linked:
-                raise UserError(f"cluster {name}: the context {name} leads elsewhere; {advice}")
-            yield cluster
 
 
-async def _check_name(source: Cluster, name: str, cluster: Cluster) -> None:
-    """Wishes, policies and results all go by the target's own name."""
-    own = await cluster.cluster_uid()
-    known_as = {target for target, uid in await _links(source) if uid == own}
-    if known_as and name not in known_as:
-        raise UserError(
-            f"cluster {name}: the context {cluster.context} leads to the target {min(known_as)}; "
-            "call it by that name"
+def _namesake(name: str, links: Links, config: Callable[[], ConfigNode]) -> str:
+    """The context that is named as this target is."""
+    if name not in (targets := {target for target, _ in links}):
+        made = ", ".join(sorted(targets)[:_LISTED]) or "none"
+        raise NoContextError(
+            f"cluster {name}: `berthctl link` made no such target (it made {made}). "
+            f"Use a target's name or, for any other cluster, {_advice(name)}"
         )
+    with suppress(UserError):
+        if name in context_names(config()):
+            return name
+    raise NoContextError(f"cluster {name}: {_advice(name)}")
 
 
-async def _links(source: Cluster) -> list[tuple[str, str]]:
-    """The name and the cluster's UID of each target that `berthctl link` made."""
+def _advice(name: str) -> str:
+    return f"name its context with --cluster {name}=CONTEXT"
+
+
+async def _links(source: Cluster) -> Links:
     marks = ((target["metadata"]["name"], Mark.of(target)) for target in await targets_of(source))
     return [(name, mark.target_uid) for name, mark in marks if mark]
 

@@ -7,8 +7,6 @@ from collections.abc import Iterable
 from functools import lru_cache
 from importlib.metadata import version
 
-import msgspec
-
 from berth.api.decision import read_decision
 from berth.api.names import DECISION, PLACED_ON, VIRTUAL_NODE
 from berth.api.scenarios import results
@@ -205,7 +203,3 @@ def as_document(scenario: Scenario, status: results.Status) -> Json:
     """For msgspec to encode."""
     document = scenario.model_dump(by_alias=True, exclude_unset=True, exclude_none=True)
     return document | {"status": status}
-
-
-def as_json(scenario: Scenario, status: results.Status) -> bytes:
-    return msgspec.json.encode(as_document(scenario, status))

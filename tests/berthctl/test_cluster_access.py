@@ -109,6 +109,7 @@ def test_options_before_the_command(typed, meant):
 def test_version_and_formats(two_files):
     assert run("--version").stdout == f"berthctl {version('berth-scheduler')}\n"
     assert "west: cannot reach" in one_line(run("--context", "west", "status", "-o", "wide"))
+    assert "west: cannot reach" in one_line(run("--context", "west", "scenario", "clean"))
     wrong = run("status", "-o", "name")
     assert wrong.exit_code == 2 and "': 'name' is not json, yaml or wide" in wrong.output
 

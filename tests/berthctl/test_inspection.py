@@ -12,7 +12,7 @@ from berth.kube.objects import Meta, Object
 from berth.link.credentials import Secret, SecretName
 from berth.link.transport import TLS_FILES
 from berth.net.pki import Authority
-from berthctl.inspection import explain, leftovers, status
+from berthctl.inspection import explain, leftovers, status, status_text
 from berthctl.inspection.installation_checks import missing_parts, why_no_leader
 from berthctl.inspection.link_checks import judge_peer, judge_secret
 from tests.support.builders import container_status, source_pod
@@ -92,9 +92,11 @@ def test_why_no_leader(deployment, pods, cause, fix):
     assert cause in said[0] and fix in said[1]
 
 
-def explained(record):
+def explained(record, more=()):
     text = record if isinstance(record, str) else msgspec.json.encode(record).decode()
-    return explain.describe(explain.explanation_of(source_pod(annotations={names.DECISION: text})))
+    return explain.describe(
+        explain.explanation_of(source_pod(annotations={names.DECISION: text, **dict(more)}))
+    )
 
 
 def test_any_plugin_shows_and_its_text_stays_text():
@@ -113,6 +115,23 @@ def test_any_plugin_shows_and_its_text_stays_text():
 @pytest.mark.parametrize("record", ["", "{", "[" * 5000, Decision("another", refusal="x")])
 def test_a_foreign_record_does_not_count(record):
     assert "No proxy has tried it yet" in explained(record)
+
+
+@pytest.mark.parametrize(
+    ("prefer", "omitted", "notes"),
+    [
+        ("East, own", 0, []),
+        ("esat,own", 0, ["Note: berth.dev/prefer: no Target or ClusterTarget was named esat."]),
+        ("west", 1, []),
+        ("not_a_name", 0, []),
+    ],
+)
+def test_a_preferred_name_that_no_target_has(prefer, omitted, notes):
+    verdicts = (Verdict("east", "Chosen"), Verdict("default/own", "NotAsked"))
+    said = explained(
+        Decision("uid-pod", verdicts=verdicts, omitted=omitted), {names.PREFER: prefer}
+    )
+    assert [line for line in said.splitlines() if line.startswith("Note:")] == notes
 
 
 LOST = {"type": "Ready", "status": "False", "reason": "TargetLost", "message": "east is lost"}
@@ -156,7 +175,7 @@ def test_delegates_of_a_deleted_source(namespace, scope):
 
 
 def shown(row, now=0):
-    return status.describe(status.Status("hub", {"berth-proxy": "p"}, [row], [], [], []), now)
+    return status_text.describe(status.Status("hub", {"berth-proxy": "p"}, [row], [], [], []), now)
 
 
 @pytest.mark.parametrize(

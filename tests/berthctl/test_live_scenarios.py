@@ -12,7 +12,7 @@ from berthctl.scenario.live.marks import marked
 from berthctl.scenario.live.rest import scheduler_busy, workload_busy
 from berthctl.scenario.reading import parse_scenario, read_scenario
 from berthctl.scenario.snapshot.fields import scrubbed
-from berthctl.scenario.snapshot.taking import as_text
+from berthctl.scenario.snapshot.writing import as_text
 from berthctl.simulation.manifests import completed
 from tests.support.builders import container, pod, pod_json, resource, workload
 from tests.support.commands import one_line, run

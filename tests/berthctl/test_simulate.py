@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from berth.api import names
@@ -13,7 +14,7 @@ from berth.kube.objects import PREFERRED
 from berthctl.bench.workloads import synthetic
 from berthctl.scenario import comparing, printing
 from berthctl.scenario.reading import parse_scenario, read_scenario
-from berthctl.scenario.recording import as_json, short_reason
+from berthctl.scenario.recording import as_document, short_reason
 from berthctl.simulation import attempts
 from berthctl.simulation.run import simulate
 from berthctl.simulation.settings import load_settings
@@ -474,5 +475,6 @@ def test_the_same_input_gives_the_same_bytes(tmp_path):
     ).stdout
     # What it prints can be run again.
     for scenario in (read_scenario(file), parse_scenario(json.loads(printed), "printed")):
-        assert as_json(scenario, simulate(scenario.spec, default_settings())) == printed.strip()
+        again = as_document(scenario, simulate(scenario.spec, default_settings()))
+        assert msgspec.json.encode(again) == printed.strip()
     assert json.loads(printed)["status"]["stepStatus"]["phase"] == "Finished"

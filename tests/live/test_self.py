@@ -1,12 +1,17 @@
 """A source that is its own target."""
 
+import json
+import re
+
 import pytest
 
 from berth.api import names
 from berthctl.sandbox.nodes import node_manifest
 from tests.support.builders import pod_json, resource
+from tests.support.commands import run_in
 from tests.support.daemons import add_daemon
 from tests.support.helm import ROOT
+from tests.support.live_scenarios import create, scenario, written
 from tests.support.sandbox import berthctl, eventually, own_sandbox, target_path
 
 
@@ -89,3 +94,42 @@ def test_self_alone_in_both_scopes(tmp_path):
         )
         for name in box.folder.names():
             assert "Traceback" not in box.folder.log(name).read_text(errors="replace"), name
+
+
+@pytest.mark.slow
+def test_scenarios_and_snapshots_count_the_sources_own_nodes_once(tmp_path):
+    with own_sandbox(tmp_path / "box", targets=1) as box:
+        home = box.source
+        home.create(node_manifest("own-1"), namespaced=False)
+        add_daemon(box, home, "candidate", behind_services=True)
+        home.create(resource(names.API_VERSION, "Source", names.NAMESPACE_SELF))
+        file = written(tmp_path, scenario(create(1, pod_json("trial"))))
+        for kind, path, key in (
+            ("ClusterTarget", target_path("own"), "own"),
+            ("Target", f"/apis/{names.API_VERSION}/namespaces/default/targets/own", "default/own"),
+        ):
+            home.create(resource(names.API_VERSION, kind, "own", spec={"self": True}), "/" in key)
+            eventually(lambda path=path: home.get(path).get("status", {}).get("nodes"), 60)
+            said = run_in(box, "scenario", "run", file, "-o", "wide").stdout
+            (clusters,) = (part for part in said.split("\n\n") if part.startswith("CLUSTER"))
+            assert {row.split()[0] for row in clusters.splitlines()[1:]} == {key, "target-1"}
+            assert re.search(r"^default/trial +Placed on ", said, re.MULTILINE), said
+            assert nodes_in_snapshot(box) == (["own-1"], {None, "target-1"}, "")
+            home.delete(path)
+            eventually(lambda: len(home.get("/api/v1/nodes")["items"]) == 2)
+
+        spec = {"dialsIn": True, "credentialsSecret": "none"}
+        home.create(resource(names.API_VERSION, "ClusterTarget", "source", spec=spec), False)
+        own, _, warning = nodes_in_snapshot(box)
+        assert own == ["own-1"] and "a target named source stands for the source itself" in warning
+
+
+def nodes_in_snapshot(box):
+    """The source's nodes, all clusters, and the warnings."""
+    taken = run_in(box, "snapshot", "-o", "json")
+    made = [
+        (operation.get("cluster"), operation["createOperation"]["object"])
+        for operation in json.loads(taken.stdout)["spec"]["operations"]
+    ]
+    own = [each["metadata"]["name"] for at, each in made if not at and each["kind"] == "Node"]
+    return own, {at for at, _ in made}, taken.stderr

@@ -25,10 +25,6 @@ _BEAT_SECONDS = 3.0
 ABANDONED_SECONDS = 15.0
 
 
-class ClaimLostError(UserError):
-    pass
-
-
 class Claim:
     def __init__(self, source: Cluster, scenario: ScenarioView) -> None:
         self.source = source
@@ -79,7 +75,7 @@ class Claim:
         )
         deleted = self.seen.metadata.deletion_timestamp
         cause = "was deleted" if deleted else "was given up, as this runner had fallen silent"
-        raise ClaimLostError(f"the Scenario {self.name} {cause}")
+        raise UserError(f"the Scenario {self.name} {cause}")
 
     async def until(self, holds: Callable[[ScenarioView], bool]) -> None:
         while not holds(self.seen):

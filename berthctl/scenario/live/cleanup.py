@@ -1,6 +1,5 @@
 """Deletes what a scenario made. It needs only the Scenario's status, so anyone can do it."""
 
-import asyncio
 from collections.abc import Mapping
 
 from berth.api.names import SCENARIO
@@ -12,6 +11,7 @@ from berth.kube.client import ApiError
 from berth.kube.objects import Json
 from berthctl.access.cluster import Cluster
 from berthctl.objects import until
+from berthctl.overlap import together
 
 CLEANUP_SECONDS = 180.0
 _DELETERS = 16
@@ -30,21 +30,22 @@ async def clean_up(uid: str, made: Mapping[str, Made], clusters: Mapping[str, Cl
         if await clusters[name].cluster_uid() != there.cluster_uid:
             context = clusters[name].context
             raise UserError(f"cluster {name}: the scenario did not run in the context {context}")
-    places = [(name, path) for name, there in made.items() for path in there.collections]
-    early = [place for place in places if place[1] not in _LAST]
-    for stage in (
-        [place for place in early if place[0] == SOURCE_CLUSTER],
-        [place for place in early if place[0] != SOURCE_CLUSTER],
-        [place for place in places if place[1] in _LAST],
-    ):
-        await _empty(uid, [(clusters[name], path) for name, path in stage])
+
+    async def empty(name: str, last: bool) -> None:
+        paths = [path for path in made[name].collections if (path in _LAST) == last]
+        await _empty(uid, clusters[name], paths)
+
+    if SOURCE_CLUSTER in made:
+        await empty(SOURCE_CLUSTER, last=False)
+    await together(empty(name, last=False) for name in made if name != SOURCE_CLUSTER)
+    await together(empty(name, last=True) for name in made)
 
 
-async def _empty(uid: str, collections: list[tuple[Cluster, str]]) -> None:
+async def _empty(uid: str, cluster: Cluster, collections: list[str]) -> None:
     left: list[str] = []
 
     async def sweep() -> bool:
-        found = [await _delete_marked(uid, cluster, path) for cluster, path in collections]
+        found = [await _delete_marked(uid, cluster, path) for path in collections]
         left[:] = filter(None, found)
         return not left
 
@@ -72,9 +73,5 @@ async def _delete_marked(uid: str, cluster: Cluster, collection: str) -> str:
             if reply.code in (401, 403):
                 raise ApiError(request, reply)
 
-    for outcome in await asyncio.gather(
-        *(delete() for _ in range(_DELETERS)), return_exceptions=True
-    ):
-        if outcome:
-            raise outcome
+    await together(delete() for _ in range(_DELETERS))
     return f"{len(found)} {plural} in {cluster.context}" if found else ""

@@ -8,17 +8,30 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from berth.errors import UserError, plain_errors
-from berthctl.access.options import Clusters, Context, Kubeconfig, Output, connect, print_as
+from berthctl.access.options import (
+    DOCUMENTS,
+    Clusters,
+    Context,
+    Kubeconfig,
+    connect,
+    output_option,
+    print_as,
+)
+from berthctl.habits import Commands
 
 if TYPE_CHECKING:
     from berthctl.scenario.live.hosting import Host
 
 T = TypeVar("T")
 
-app = typer.Typer(no_args_is_help=True, help="Run scenarios on real clusters.")
+app = typer.Typer(cls=Commands, no_args_is_help=True, help="Run scenarios on real clusters.")
 
 StepTimeout = Annotated[str, typer.Option(help="How long a step may take to come to rest.")]
 Report = Annotated[Path | None, typer.Option(dir_okay=False, help="Write an HTML page here.")]
+Output = Annotated[
+    str | None,
+    output_option("wide lists every pod. The others print the Scenario with its status."),
+]
 _CLEAN_UP = "If anything was left, `berthctl scenario clean` removes it."
 
 
@@ -44,11 +57,11 @@ def run(
     status = _hosting(
         lambda host: host.run_file(scenario), kubeconfig, context, cluster, step_timeout
     )
-    if output:
+    if output in DOCUMENTS:
         print_as(output, as_document(scenario, status))
         print(printing.outcome(scenario.name, status), file=sys.stderr)
     else:
-        printing.print_summary(scenario.name, status)
+        printing.print_summary(scenario.name, status, pods=output == "wide")
     if report:
         from berthctl.scenario.report import write_report
 

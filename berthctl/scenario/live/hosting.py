@@ -76,7 +76,7 @@ class Host:
         return True
 
     async def check_served(self) -> None:
-        served = (await self.source.find(f"/apis/{API_VERSION}") or {}).get("resources", ())
+        served = await self.source.resources_of(API_VERSION)
         if not any(resource["kind"] == SCENARIO.name for resource in served):
             raise UserError(
                 f"context {self.source.context} does not know the kind Scenario; add it with "

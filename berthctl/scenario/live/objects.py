@@ -86,8 +86,7 @@ class Objects:
         """The kind is on record for the clean-up before any object of it exists."""
         if (known := self.kinds.get(kind)) and known.version == version:
             return known
-        served = await self.cluster.find(resource_path("", group_version=version).rstrip("/"))
-        entries = (served or {}).get("resources", ())
+        entries = await self.cluster.resources_of(version)
         entry = next((e for e in entries if e["kind"] == kind and "/" not in e["name"]), None)
         if not entry:
             raise UserError(f"the cluster serves no {kind[:80]} of {version[:80]}")

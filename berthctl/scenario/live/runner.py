@@ -4,15 +4,19 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
 
+from msgspec import convert
+
 from berth.api.names import PROXY_SCHEDULER
-from berth.api.scenarios.results import StepPhase
+from berth.api.scenarios.results import StepPhase, Usage
 from berth.api.scenarios.spec import SOURCE_CLUSTER, Operation, ScenarioSpec
 from berth.api.scenarios.turns import Answer
 from berth.errors import UserError
 from berth.kube.calls import resource_path
 from berth.kube.client import ApiError
-from berth.kube.objects import Pod
+from berth.kube.objects import Meta, Pod
 from berthctl.access.cluster import Cluster
+from berthctl.inspection.reading import key_of
+from berthctl.overlap import together
 from berthctl.scenario.contexts import targets_of
 from berthctl.scenario.live.attempts import Attempts, Change, fetch
 from berthctl.scenario.live.checks import schedulers_of
@@ -59,6 +63,8 @@ class Runner:
         self._attempts = Attempts(recorder)
         self._changes: list[Change] = []
         self._namespaces: set[str] = set()
+        # By the key of each target that the proxy has reported.
+        self._is_self: dict[str, bool] = {}
         # The proxy's latest. None while Berth has no part in the scenario.
         self._answer: Answer | None = None
 
@@ -119,17 +125,24 @@ class Runner:
             self._recorder.operated(operation, self._clock.now())
             await asyncio.sleep(operation.wait_operation.duration)
             await self._in_time(self._schedule())
-        usage = dict(self._answer.usage) if self._answer else {}
-        shown = set(usage)
-        targets = await targets_of(self._sites[SOURCE_CLUSTER].cluster)
-        if any(t["spec"].get("self") and t["metadata"]["name"] in usage for t in targets):
-            shown.add(SOURCE_CLUSTER)
-        for name in [name for name in self._sites if name not in shown]:
-            if (own := await self._sites[name].usage()).nodes:
-                usage[name] = own
+        usage = await self._usage()
         self._recorder.enter("ControllerCompleted")
         await self._claim.show(self._recorder.status)
         self._recorder.end_step(step, self._clock.now(), usage)
+
+    async def _usage(self) -> dict[str, Usage]:
+        """The proxy's figures, and for clusters that it does not report, what they show."""
+        usage = dict(self._answer.usage) if self._answer else {}
+        if not usage.keys() <= self._is_self.keys():
+            self._is_self = dict.fromkeys(usage, False) | {
+                key_of(convert(target["metadata"], Meta)): bool(target["spec"].get("self"))
+                for target in await targets_of(self._claim.source)
+            }
+        # A `self` target's figures are the source's.
+        shown = {*usage, *(SOURCE_CLUSTER for key in usage if self._is_self[key])}
+        others = [name for name in self._sites if name not in shown]
+        found = await together(self._sites[name].usage() for name in others)
+        return usage | {name: own for name, own in zip(others, found, strict=True) if own.nodes}
 
     async def _act(self, operation: Operation, action: Action) -> None:
         objects = self._sites[action.cluster].objects
@@ -148,13 +161,15 @@ class Runner:
     async def _prepare(self) -> None:
         """Lets the clusters do what they would by themselves, while Berth's pods are paused."""
         source = self._sites[SOURCE_CLUSTER]
-        for site in self._sites.values():
-            await site.await_controllers()
-        for site in self._sites.values():
-            if site is not source:
-                for namespace in sorted({pod.metadata.namespace for pod in source.pods.values()}):
-                    await site.objects.ensure_namespace(namespace)
-                await site.await_schedulers(())
+        await together(site.await_controllers() for site in self._sites.values())
+        namespaces = sorted({pod.metadata.namespace for pod in source.pods.values()})
+
+        async def prepare(target: Site) -> None:
+            for namespace in namespaces:
+                await target.objects.ensure_namespace(namespace)
+            await target.await_schedulers(())
+
+        await together(prepare(site) for site in self._sites.values() if site is not source)
         await self._enter("OperatingCompleted")
 
     async def _schedule(self) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Collection
 
 import msgspec
 
-from berth.api.names import ELECT, LINK, SCENARIO
+from berth.api.names import ELECT, LINK, SCENARIO, VIRTUAL_NODE
 from berth.api.scenarios.results import Usage
 from berth.kube.calls import Request, resource_path
 from berth.kube.objects import Json, Node, Pod, decode_node, decode_pod
@@ -61,8 +61,13 @@ class Site:
                 await self._probe(last)
 
     async def usage(self) -> Usage:
-        nodes = await list_all(self.cluster, resource_path("nodes"), decode_node)
-        return usage_of(nodes, await list_all(self.cluster, resource_path("pods"), decode_pod))
+        real = f"!{VIRTUAL_NODE}"
+        nodes = await list_all(
+            self.cluster, resource_path("nodes"), decode_node, labelSelector=real
+        )
+        # A source may have a great many pods, and no node of its own.
+        pods = await list_all(self.cluster, resource_path("pods"), decode_pod) if nodes else []
+        return usage_of(nodes, pods)
 
     async def _controllers_busy(self) -> str:
         kinds, leaving = self.objects.kinds, self.objects.leaving

@@ -1,8 +1,11 @@
 """The command `berthctl snapshot`. `--help` imports this, so it must stay light."""
 
 import sys
+from typing import Annotated
 
-from berthctl.access.options import Clusters, Context, Kubeconfig, Output, connect
+from berthctl.access.options import Clusters, Context, Kubeconfig, connect, output_option
+
+Output = Annotated[str | None, output_option("Default: yaml, or json if it is large.")]
 
 
 def snapshot(
@@ -14,7 +17,8 @@ def snapshot(
     """Print a source and its targets as a scenario's first step, with nothing secret in it."""
     from berthctl import terminal
     from berthctl.scenario.contexts import Contexts
-    from berthctl.scenario.snapshot.taking import as_text, take_snapshot
+    from berthctl.scenario.snapshot.taking import take_snapshot
+    from berthctl.scenario.snapshot.writing import as_text
 
     def warn(text: str) -> None:
         print(f"warning: {text}", file=sys.stderr)

@@ -3,22 +3,19 @@
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from io import BytesIO
 
 import msgspec
-from ruamel.yaml import YAML
 
 from berth.api import names
 from berth.api.scenarios.spec import MAX_OPERATIONS, SOURCE_CLUSTER
-from berth.errors import UserError
 from berth.kube.calls import resource_path
 from berth.kube.client import ApiError
 from berth.kube.objects import Json
 from berth.observability.logs import printable
 from berthctl.access.cluster import Cluster
 from berthctl.inspection.reading import cordoned_nodes, is_berths
+from berthctl.overlap import together
 from berthctl.scenario.contexts import Contexts, NoContextError, targets_of
-from berthctl.scenario.reading import MAX_JSON_BYTES, MAX_YAML_BYTES, MAX_YAML_VALUES
 from berthctl.scenario.snapshot.fields import SHAPES, scrubbed
 from berthctl.simulation.kinds import KINDS, SOURCES, TARGETS, Kind
 from berthctl.simulation.manifests import completed
@@ -26,8 +23,6 @@ from berthctl.simulation.schema import FieldError
 from proxy.core.pods import tolerations
 from proxy.core.pods.source import SourcePod
 
-# With more values than this, YAML takes long to write and to read.
-_QUICK_YAML = 30_000
 _SOURCES_OWN = (*TARGETS, "PlacementPolicy")
 # What a target's admission may have added to.
 _SIZE = ("containers", "initContainers", "overhead", "resources")
@@ -153,14 +148,18 @@ def _mark_placed(pod: Json, target: str, node: str) -> None:
 async def take_snapshot(source: Cluster, contexts: Contexts, warn: Callable[[str], None]) -> Json:
     targets = await targets_of(source)
     others = sorted({t["metadata"]["name"] for t in targets if not t["spec"].get("self")})
+    if SOURCE_CLUSTER in others:
+        others.remove(SOURCE_CLUSTER)
+        warn(f"in a scenario, a target named {SOURCE_CLUSTER} stands for the source itself")
     reading = _Reading(await source.cluster_uid(), warn)
     await reading.read(SOURCE_CLUSTER, source)
-    for name in others:
-        try:
-            async with contexts.open(source, [name]) as clusters:
-                await reading.read(name, clusters[name])
-        except NoContextError as error:
-            warn(f"{error}. Without it, it has no nodes, and its pods wait")
+
+    def leave_out(error: NoContextError) -> None:
+        warn(f"{error}. Without it, it has no nodes, and its pods wait")
+
+    async with contexts.open(source, others, leave_out) as clusters:
+        del clusters[SOURCE_CLUSTER]
+        await together(reading.read(name, cluster) for name, cluster in clusters.items())
     operations = [*_operations(reading.objects), *map(_cordon, await cordoned_nodes(source))]
     if len(operations) > MAX_OPERATIONS:
         warn(f"it has {len(operations):,} objects, and a scenario may have {MAX_OPERATIONS:,}")
@@ -183,33 +182,3 @@ def _operations(objects: Mapping[str, list[Json]]) -> Iterator[Json]:
 def _cordon(virtual_node: str) -> Json:
     subject = {"typeMeta": {"kind": "Node"}, "objectMeta": {"name": virtual_node}}
     return {"step": 1, "patchOperation": subject | {"patch": {"spec": {"unschedulable": True}}}}
-
-
-def as_text(snapshot: Json, form: str | None, warn: Callable[[str], None]) -> bytes:
-    """By default as YAML, unless it is large."""
-    if form != "json":
-        compact = msgspec.json.encode(snapshot)
-        # No fewer than it has keys and values.
-        values = sum(map(compact.count, (b",", b":", b"[", b"{")))
-        text = _yaml(compact) if values < (MAX_YAML_VALUES if form else _QUICK_YAML) else b""
-        if 0 < len(text) <= MAX_YAML_BYTES:
-            return text
-        if form == "yaml":
-            raise UserError("it is too large to be read again as YAML; use -o json")
-        warn("it is too large for YAML, so it is JSON")
-    # An operation a line, for editors and diff.
-    lines = b",\n".join(map(msgspec.json.encode, snapshot["spec"]["operations"]))
-    frame = msgspec.json.encode(snapshot | {"spec": {"operations": []}})
-    text = frame.replace(b"[]", b"[\n" + lines + b"\n]") + b"\n"
-    if len(text) > MAX_JSON_BYTES:
-        warn(f"it has {len(text) >> 20} MiB, and a scenario may have {MAX_JSON_BYTES >> 20}")
-    return text
-
-
-def _yaml(document: bytes) -> bytes:
-    """By the library that will read it. To another, a hash such as 5e76 needs no quotes."""
-    yaml, text = YAML(typ="safe", pure=True), BytesIO()
-    yaml.default_flow_style, yaml.width = False, 100
-    yaml.representer.sort_base_mapping_type_on_output = False
-    yaml.dump(msgspec.json.decode(document), text)
-    return text.getvalue()
