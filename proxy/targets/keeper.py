@@ -22,7 +22,7 @@ from berth.link.v1 import link_pb2 as wire
 from berth.runtime.leadership import Term
 from berth.tasks import cancel_until_done, happens_within
 from proxy.core.scheduler import ProxyScheduler, Settings
-from proxy.core.targets.fleet import CONNECTING, Target, key_of_node, virtual_node_name
+from proxy.core.targets.fleet import CONNECTING, NO_NODE_YET, Target, key_of_node, virtual_node_name
 from proxy.core.targets.node_labels import relabel
 from proxy.kubelet.server import OFF, Kubelet
 from proxy.link.dialer import keep_dialing
@@ -137,7 +137,7 @@ class Keeper:
         for name in [name for name, node in self._nodes.items() if node.metadata.uid == uid]:
             del self._nodes[name]
             if kept := self._kept.get(key_of_node(name) or ""):
-                self._fleet.set_node(kept.target, "its virtual node is being created")
+                self._fleet.set_node(kept.target, NO_NODE_YET)
                 kept.next_heartbeat = 0.0
                 kept.changed.set()
 
@@ -213,8 +213,7 @@ class Keeper:
 
     def _unused(self, kept: _Kept) -> bool:
         # Pods whose node is gone get collected, so a deleted target's node outlives its pods.
-        target = kept.target
-        return not kept.resource and target.key not in self._scheduler.pods.roster.targets_in_use()
+        return not kept.resource and not self._scheduler.pods.roster.uses(kept.target.key)
 
     async def _redial_if_edited(self, kept: _Kept) -> None:
         spec = kept.target.spec

@@ -13,7 +13,7 @@ from berthctl.simulation.clock import VirtualClock
 from proxy.core.lifecycle.outages import LOST_AFTER, Outage, fails_over, step_in_outage
 from proxy.core.lifecycle.steps import Delegate, Step, next_step
 from proxy.core.scheduler import ProxyScheduler
-from proxy.core.targets.fleet import Link
+from proxy.core.targets.fleet import Fleet, Link
 from proxy.settings import load_settings
 from tests.support.builders import source_pod
 from tests.support.calls import RecordedCalls
@@ -132,3 +132,8 @@ TIMES = {
 def test_times(name):
     fields, expected = TIMES[name]
     assert first_write(**fields) == expected
+
+
+def test_target_without_a_valid_spec_is_given_up_when_its_pods_are():
+    target = Fleet().update(Object(Meta("t"), {}, {"lostSince": timestamp(1000)}))
+    assert (target.spec, target.given_up_at) == (None, 1300)

@@ -1,6 +1,7 @@
 """Which link hears what of the source's objects, on virtual time."""
 
 import json
+import random
 
 import pytest
 
@@ -11,6 +12,8 @@ from berth.kube.objects import Meta, Object
 from berth.link.v1 import link_pb2 as wire
 from berthctl.simulation.clock import VirtualClock
 from proxy.core.following.originals import Version
+from proxy.core.following.routes import Routes
+from proxy.core.lifecycle import turns
 from proxy.core.scheduler import ProxyScheduler
 from proxy.core.targets.fleet import Link
 from proxy.settings import load_settings
@@ -139,6 +142,39 @@ def test_routes_come_and_go_with_their_selectors():
     assert world.originals() == [("Service/web", True)]
     world.add_route(service(app="other"))
     assert world.kinds(world.winner) == ["forget_original"] * 2
+
+
+def test_originals_precede_following_though_the_pod_awaits_its_turn(monkeypatch):
+    world = World()
+    world.place(secret())
+    world.add_route(service())
+    world.core.link_failed(world.winner, "cut")
+    monkeypatch.setattr(turns, "PODS_PER_TURN", 0)
+    report = wire.Report(attempt=ATTEMPT, state=wire.DELEGATE_STATE_PRESENT, status=b"{}")
+    world.connect(world.winner, [report])
+    assert world.kinds(world.winner) == ["original", "original", "following"]
+
+
+def test_services_are_found_by_labels_through_any_edits():
+    dice, routes, selectors = random.Random(1), Routes(lambda ref: None), {}
+
+    def labels():
+        return {key: dice.choice("xy") for key in dice.sample("abc", dice.randint(0, 3))}
+
+    for _ in range(500):
+        name = dice.choice("pqrstu")
+        if dice.random() < 0.3:
+            routes.remove(f"Service{name}")
+            selectors[name] = {}
+        else:
+            manifest = service(name)
+            selectors[name] = manifest["spec"]["selector"] = labels()
+            routes.update(Followed.SERVICE, Version.parse(Followed.SERVICE, as_stored(manifest)))
+        pod = labels()
+        expected = {
+            n for n, wanted in selectors.items() if wanted and wanted.items() <= pod.items()
+        }
+        assert {ref.name for ref in routes.leading_to("default", pod)} == expected
 
 
 def test_pod_says_why_its_original_cannot_be_read():

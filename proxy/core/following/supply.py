@@ -1,6 +1,6 @@
 """Decides which originals each link gets: those of the pods that it has won, and no others."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -38,7 +38,7 @@ class Supply:
         self._wake = wake
         # By namespace, then by UID.
         self._users: dict[str, dict[str, _User]] = {}
-        self._links: dict[Ref, Counter[Link]] = {}
+        self._links: dict[Ref, Counter[Link]] = defaultdict(Counter)
 
     def update(self, pod: SourcePod, link: Link | None) -> None:
         meta = pod.metadata
@@ -97,7 +97,7 @@ class Supply:
             routes = self.routes.leading_to(meta.namespace, meta.labels)
             wanted = user.named | routes if routes else user.named
             for ref in sorted(wanted - user.sent if link is user.link else wanted):
-                links = self._links.setdefault(ref, Counter())
+                links = self._links[ref]
                 links[link] += 1
                 if links[link] == 1:
                     self._send(ref, link)

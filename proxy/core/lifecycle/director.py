@@ -19,12 +19,13 @@ from proxy.core.lifecycle.placing import Placing
 from proxy.core.lifecycle.steps import TARGET_LOST, Delegate, Step, next_step
 from proxy.core.lifecycle.telling import Teller, log_step
 from proxy.core.lifecycle.tracking import Roster, Told, Tracked
+from proxy.core.lifecycle.turns import Turns
 from proxy.core.lifecycle.writer import Writer
 from proxy.core.offering.applicant import Applicant
 from proxy.core.offering.desk import Offering
 from proxy.core.offering.groups import ProxyProfile
 from proxy.core.pods.source import SourcePod
-from proxy.core.targets.fleet import Fleet, Target
+from proxy.core.targets.fleet import Fleet, Link, Target
 
 
 class Lifecycle:
@@ -41,6 +42,7 @@ class Lifecycle:
         self.supply = Supply(clock, api, lambda uid: self._advance(self.roster.pods[uid]))
         self.gangs = Gangs(clock, fleet, offering, self._advance)
         self._clock = clock
+        self._turns = Turns(clock, self._advance)
         self._writer = Writer(clock, api, self._advance)
         self._teller = Teller(clock, backlog, self._writer, profiles, self._advance)
         self._claims = Claims(clock, fleet, self._teller, self._advance)
@@ -108,18 +110,21 @@ class Lifecycle:
             tracked.told = Told()
             if self._claims.link(tracked):
                 tracked.unlinked_at = None
+                tracked.outage_alarm.stop()
             if tracked.delegate and tracked.delegate.exists:
                 tracked.delegate = None
         unclaimed = [report for report in inventory if not self._note(target, report)]
+        # This cannot wait for a turn: the originals must precede the message Following.
         for tracked in claimed:
-            self._advance(tracked)
+            if not tracked.removed:
+                self._supply_for(tracked)
+        self._turns.advance_all(claimed)
         return unclaimed
 
     def review(self, target: Target) -> None:
         """The link is lost, or the Target edited."""
-        for tracked in self.roster.claimed_by(target.key):
-            if not self._claims.link(tracked):
-                self._advance(tracked)
+        claimed = self.roster.claimed_by(target.key)
+        self._turns.advance_all(tracked for tracked in claimed if not self._claims.link(tracked))
 
     def _note(self, target: Target, report: wire.Report) -> Tracked | None:
         tracked = self.roster.pods.get(report.attempt.pod_uid)
@@ -177,17 +182,28 @@ class Lifecycle:
             self._writer.write(tracked, writes.drop_finalizer(pod))
 
     def _follow(self, tracked: Tracked) -> None:
-        link, delegate, pick = self._claims.link(tracked), tracked.delegate, tracked.applicant.pick
-        exists = delegate is not None and delegate.exists
-        committed = not delegate and pick is not None and pick.committed and pick.link is link
-        self.supply.update(tracked.pod, link if exists or committed else None)
-        if link and delegate and exists:
+        if not tracked.claim and tracked.pod.placed and not tracked.recorded_claim():
+            # It is on a real node, so nothing is copied for it.
+            return
+        link, delegate = self._supply_for(tracked), tracked.delegate
+        if link and delegate:
             wake = partial(self._advance, tracked)
             tracked.amending.review(tracked.pod, delegate, link, self._clock, wake)
 
+    def _supply_for(self, tracked: Tracked) -> Link | None:
+        """Returns the link that has its delegate, or has been told to create it."""
+        link, delegate, pick = self._claims.link(tracked), tracked.delegate, tracked.applicant.pick
+        exists = delegate is not None and delegate.exists
+        committed = not delegate and pick is not None and pick.committed and pick.link is link
+        link = link if exists or committed else None
+        self.supply.update(tracked.pod, link)
+        return link
+
     def _take_unlinked(self, usual: Step, tracked: Tracked, key: str, idle: bool) -> None:
         target, pod = self._fleet.by_key.get(key), tracked.pod
-        lost = outages.outage(tracked, target, self._clock, partial(self._advance, tracked))
+        # The alarms of all the target's pods ring together.
+        again = partial(self._turns.advance_soon, tracked)
+        lost = outages.outage(tracked, target, self._clock, again)
         if not lost:
             return self._take(usual, tracked, idle)
         self._offering.withdraw(tracked.applicant)

@@ -1,5 +1,6 @@
 """What becomes of a pod while there is no link to the cluster that has it."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -31,12 +32,12 @@ def outage(
     now = clock.now()
     if tracked.unlinked_at is None:
         tracked.unlinked_at = now
-    patience = target.spec.failover_after if target and target.spec else FAILOVER_SECONDS
+    patience = target.failover_after if target else FAILOVER_SECONDS
     lost_at = overdue_at = tracked.unlinked_at + min(LOST_AFTER, patience or LOST_AFTER)
     if patience:
         # The outage may have begun under an earlier proxy, which does not shorten LOST_AFTER.
-        known_for = clock.wall() - target.lost_since if target and target.lost_since else 0
-        overdue_at = max(lost_at, min(tracked.unlinked_at, now - known_for) + patience)
+        left = target.given_up_at - clock.wall() if target else math.inf
+        overdue_at = max(lost_at, min(tracked.unlinked_at + patience, now + left))
     tracked.outage_alarm.set(clock, now, (lost_at, overdue_at), again)
     if now < lost_at or (
         target and target.spec and not target.link and target.link_problem == CONNECTING

@@ -1,6 +1,5 @@
 """What the proxy holds in memory for each source pod, and which target has a claim on it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -11,7 +10,7 @@ from proxy.core.following.amending import Amending
 from proxy.core.lifecycle.steps import Delegate
 from proxy.core.offering.applicant import Applicant
 from proxy.core.pods.source import Choice, SourcePod
-from proxy.core.targets.fleet import key_of_node
+from proxy.core.targets.fleet import key_of_node, virtual_node_name
 
 
 @dataclass(slots=True)
@@ -108,6 +107,12 @@ class Roster:
     def count(self, key: str) -> int:
         return len(self._claims.get(key, ()))
 
+    def uses(self, key: str) -> bool:
+        """Whether the target has a claim on some pod, or its virtual node has one."""
+        node = virtual_node_name(key)
+        bound = (tracked.pod.view.spec.node_name == node for tracked in self.pods.values())
+        return key in self._claims or any(bound)
+
     def set_claim(self, tracked: Tracked, claim: Choice | None) -> None:
         if tracked.claim:
             del self._claims[tracked.claim.target][tracked]
@@ -124,7 +129,3 @@ class Roster:
     def drop(self, tracked: Tracked) -> None:
         self.set_claim(tracked, None)
         self.pods.pop(tracked.uid, None)
-
-    def targets_in_use(self) -> Iterator[str | None]:
-        yield from self._claims
-        yield from (key_of_node(t.pod.view.spec.node_name) for t in self.pods.values())

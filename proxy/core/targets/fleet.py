@@ -10,7 +10,7 @@ from datetime import datetime
 import numpy as np
 from pydantic import ValidationError
 
-from berth.api.kinds import TargetSpec, is_measured
+from berth.api.kinds import FAILOVER_SECONDS, TargetSpec, is_measured
 from berth.api.policy import Policy, PolicySpec
 from berth.errors import describe_invalid
 from berth.framework.verdicts import Mask
@@ -20,6 +20,7 @@ from berth.settings.waits import Wait, wait_from
 from proxy.core.targets.census import Census
 
 CONNECTING = "connecting"
+NO_NODE_YET = "its virtual node is being created"
 _NODE_PREFIX = "berth-"
 _OWN_LINK = (
     "spec.self: only a ClusterTarget may name its own candidate; "
@@ -83,7 +84,7 @@ class Target:
     # By the wall clock, since the Target's status carries it from one proxy to the next.
     lost_since: float | None = None
     capacity: wire.Capacity | None = None
-    node_problem: str = "its virtual node is being created"
+    node_problem: str = NO_NODE_YET
     node: Node = field(default_factory=Node)
     last_chosen: int = 0
     # Its place in the order in which targets fill waves.
@@ -130,10 +131,15 @@ class Target:
         return self.cordoned or bool(self.spec_problem or (self.lost_since and not self.link))
 
     @property
+    def failover_after(self) -> float | None:
+        """None for never."""
+        return self.spec.failover_after if self.spec else FAILOVER_SECONDS
+
+    @property
     def given_up_at(self) -> float:
-        if self.link or not (self.lost_since and self.spec) or self.spec.failover_after is None:
+        if self.link or not self.lost_since or self.failover_after is None:
             return math.inf
-        return self.lost_since + self.spec.failover_after
+        return self.lost_since + self.failover_after
 
     @property
     def measured(self) -> bool:
