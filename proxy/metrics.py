@@ -2,7 +2,7 @@
 
 from collections import Counter as Tally
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import get_args
 
 from prometheus_client import Counter, Histogram
@@ -17,7 +17,7 @@ _RESOURCE_UNITS = {"cpu": 0.001, "memory": 1.0, "pods": 1.0}
 
 
 class Metrics(Observer):
-    def __init__(self, profiles: Iterable[str]) -> None:
+    def __init__(self, profiles: Collection[str]) -> None:
         self._attempts = Counter(
             "berth_proxy_schedule_attempts_total",
             "Attempts to place a pod. An error is a choice that came to nothing.",

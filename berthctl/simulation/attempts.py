@@ -12,7 +12,7 @@ from candidate.core.delegates.manifest import Identity
 from candidate.core.reserving.admission import Admitted
 from candidate.core.reserving.tracing import trace_nodes
 from proxy.core.offering.applicant import Applicant
-from proxy.core.offering.groups import Group
+from proxy.core.offering.group import Group
 from proxy.core.offering.rounds import Round
 from proxy.core.scenarios.tracing import trace_targets
 from proxy.core.targets.fleet import Target

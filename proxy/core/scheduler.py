@@ -19,7 +19,7 @@ from proxy.core.following.warnings import Warnings
 from proxy.core.lifecycle.director import Lifecycle
 from proxy.core.lifecycle.strays import Strays
 from proxy.core.offering.desk import Offering
-from proxy.core.offering.groups import ProxyProfile
+from proxy.core.offering.group import ProxyProfile
 from proxy.core.targets.fleet import CONNECTING, Fleet, Link, Target
 from proxy.core.targets.squatters import Squatters
 

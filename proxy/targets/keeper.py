@@ -6,36 +6,40 @@ The proxy of a share keeps links alone, and reads the rest as the main proxy wri
 import asyncio
 import logging
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from berth.api import kinds
-from berth.api.kinds import TargetSpec
-from berth.api.names import CANDIDATE_SCHEDULER, SELF_LINK, TARGET_SPEC, VIRTUAL_NODE
+from berth.api.names import TARGET_SPEC, VIRTUAL_NODE
 from berth.clock import timestamp
-from berth.kube.calls import delete, patch, resource_path
+from berth.kube.calls import patch, resource_path
 from berth.kube.client import ApiError
 from berth.kube.heartbeat import HEARTBEAT_SECONDS
 from berth.kube.objects import Node, Object, Pod, decode_node, decode_object, decode_pod
 from berth.kube.watch import Watch, start_watch
-from berth.link.credentials import SecretName
 from berth.link.v1 import link_pb2 as wire
 from berth.runtime.leadership import Term
-from berth.tasks import cancel_until_done, happens_within
+from berth.tasks import happens_within
 from proxy.core.scheduler import ProxyScheduler, Settings
-from proxy.core.targets.fleet import CONNECTING, NO_NODE_YET, Target, key_of_node, virtual_node_name
+from proxy.core.targets.fleet import NO_NODE_YET, Target, key_of_node, virtual_node_name
 from proxy.core.targets.node_labels import relabel
 from proxy.kubelet.server import OFF, Kubelet
-from proxy.link.dialer import keep_dialing
+from proxy.link.linker import Linker
 from proxy.link.reception import Reception
 from proxy.link.session import Sessions
 from proxy.shares import has_pods
 from proxy.targets.target_status import status_of
-from proxy.targets.virtual_nodes import KubeletEndpoint, VirtualNodeError, advertise, keep_ready
+from proxy.targets.virtual_nodes import (
+    KubeletEndpoint,
+    VirtualNodeError,
+    advertise,
+    delete_node,
+    keep_ready,
+)
 
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1.0
-_CENSUS_SECONDS = 5.0
+_LOOK_SECONDS = 5.0
 
 
 @dataclass
@@ -43,11 +47,11 @@ class _Kept:
     target: Target
     # None once it is deleted.
     resource: Object | None
-    changed: asyncio.Event = field(default_factory=asyncio.Event)
+    changed: asyncio.Event
+    linker: Linker
     next_heartbeat: float = 0.0
-    next_census: float = 0.0
-    dialing: tuple[str, str, bool] | None = None
-    dialer: asyncio.Task[None] | None = None
+    # When the shares' pods may next be looked for in a deleted target.
+    next_look: float = 0.0
 
 
 class Keeper:
@@ -108,7 +112,7 @@ class Keeper:
         kept = self._keep(self._fleet.update(resource))
         if not kept.resource or kept.resource.spec != resource.spec:
             kept.next_heartbeat = 0.0
-        kept.resource, kept.next_census = resource, 0.0
+        kept.resource, kept.next_look = resource, 0.0
         kept.changed.set()
 
     def _target_removed(self, uid: str, last: Object | None) -> None:
@@ -143,7 +147,12 @@ class Keeper:
 
     def _keep(self, target: Target) -> _Kept:
         if target.key not in self._kept:
-            self._kept[target.key] = _Kept(target, None)
+            changed, namespace = asyncio.Event(), self._settings.namespace
+            hello = wire.Hello(target=target.key)
+            hello.MergeFrom(self._hello)
+            sessions = Sessions(self._scheduler, target, hello, changed.set)
+            linker = Linker(self._term, self._reception, namespace, sessions)
+            self._kept[target.key] = _Kept(target, None, changed, linker)
             self._tasks.create_task(self._tend(self._kept[target.key]))
         return self._kept[target.key]
 
@@ -152,13 +161,12 @@ class Keeper:
         await (self._tend_all(kept) if self._is_main else self._tend_link(kept))
         del self._kept[kept.target.key]
         self._fleet.forget(kept.target)
-        if kept.dialer:
-            cancel_until_done([kept.dialer])
+        kept.linker.stop()
 
     async def _tend_link(self, kept: _Kept) -> None:
         while not self._unused(kept):
             kept.changed.clear()
-            await self._redial_if_edited(kept)
+            await kept.linker.follow_spec()
             pause = _RETRY_SECONDS if kept.target.deleted else HEARTBEAT_SECONDS
             await happens_within(kept.changed, pause)
 
@@ -169,15 +177,15 @@ class Keeper:
             kept.changed.clear()
             pause = _RETRY_SECONDS if target.deleted else HEARTBEAT_SECONDS
             try:
-                await self._redial_if_edited(kept)
+                await kept.linker.follow_spec()
                 if self._unused(kept) and not await self._shares_may_use(kept):
-                    await self._delete_node(target)
+                    if node := self._node_of(target):
+                        await delete_node(self._client, node)
                     if self._unused(kept):
                         break
                 await self._heartbeat(kept)
                 await self._write_status(kept)
-                await self._label_node(target)
-                await self._advertise_kubelet(target)
+                await self._update_node(target)
                 pause = min(pause, kept.next_heartbeat - time.monotonic())
             except ApiError as error:
                 log.warning("target %s: %s", target.key, error)
@@ -188,9 +196,9 @@ class Keeper:
     async def _shares_may_use(self, kept: _Kept) -> bool:
         if not self._settings.share.namespaces:
             return False
-        due, now = kept.next_census, time.monotonic()
+        due, now = kept.next_look, time.monotonic()
         if now >= due:
-            kept.next_census = now + _CENSUS_SECONDS
+            kept.next_look = now + _LOOK_SECONDS
         # The first look waits too, for the shares to learn of the deletion.
         if not 0 < due <= now:
             return True
@@ -215,32 +223,6 @@ class Keeper:
         # Pods whose node is gone get collected, so a deleted target's node outlives its pods.
         return not kept.resource and not self._scheduler.pods.roster.uses(kept.target.key)
 
-    async def _redial_if_edited(self, kept: _Kept) -> None:
-        spec = kept.target.spec
-        if spec and kept.dialing != (spec.endpoint, spec.credentials_secret, spec.is_self):
-            kept.dialing = (spec.endpoint, spec.credentials_secret, spec.is_self)
-            if kept.dialer:
-                cancel_until_done([kept.dialer])
-                await asyncio.wait([kept.dialer])
-            kept.dialer = self._tasks.create_task(self._keep_linked(kept, spec))
-
-    async def _keep_linked(self, kept: _Kept, spec: TargetSpec) -> None:
-        target = kept.target
-        hello = wire.Hello(target=target.key)
-        hello.MergeFrom(self._hello)
-        sessions = Sessions(self._scheduler, target, hello, kept.changed.set, spec.self_alone)
-        secret = SecretName(target.namespace or self._settings.namespace, spec.credentials_secret)
-        try:
-            if spec.dials_in:
-                await self._reception.expect(self._term, sessions, secret)
-            elif spec.self_alone:
-                secret = SecretName(self._settings.namespace, SELF_LINK)
-                await keep_dialing(self._client, sessions, CANDIDATE_SCHEDULER, secret)
-            else:
-                await keep_dialing(self._client, sessions, spec.endpoint, secret)
-        finally:
-            self._scheduler.link_failed(target, CONNECTING)
-
     async def _heartbeat(self, kept: _Kept) -> None:
         if time.monotonic() >= kept.next_heartbeat:
             kept.next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
@@ -251,24 +233,18 @@ class Keeper:
             except VirtualNodeError as error:
                 self._fleet.set_node(kept.target, str(error))
 
-    async def _label_node(self, target: Target) -> None:
-        node = self._nodes.get(virtual_node_name(target.key))
+    async def _update_node(self, target: Target) -> None:
+        node = self._node_of(target)
         if node and not target.deleted and (request := relabel(node, target.labels)):
             await self._client.call(request)
-
-    async def _advertise_kubelet(self, target: Target) -> None:
-        if node := self._nodes.get(virtual_node_name(target.key)):
+        if node := self._node_of(target):
             await advertise(self._client, node, self._endpoint(target))
+
+    def _node_of(self, target: Target) -> Node | None:
+        return self._nodes.get(virtual_node_name(target.key))
 
     def _endpoint(self, target: Target) -> KubeletEndpoint:
         return self._kubelet.endpoint(target) if self._kubelet else OFF
-
-    async def _delete_node(self, target: Target) -> None:
-        if node := self._nodes.get(virtual_node_name(target.key)):
-            request = delete(resource_path("nodes", name=node.metadata.name), node.metadata.uid)
-            reply = await self._client.send(request)
-            if not reply.ok and reply.code not in (404, 409):
-                raise ApiError(request, reply)
 
     async def _write_status(self, kept: _Kept) -> None:
         if not (resource := kept.resource):

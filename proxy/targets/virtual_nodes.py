@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from berth.api.names import PROXY_SCHEDULER, TARGET_SPEC, VIRTUAL_NODE
 from berth.clock import timestamp
-from berth.kube.calls import Request, patch, resource_path
+from berth.kube.calls import Request, delete, patch, resource_path
 from berth.kube.client import ApiError, Client
 from berth.kube.heartbeat import healthy_conditions, renew_lease
 from berth.kube.objects import Json, Node, decode_node, find_condition, with_condition
@@ -69,7 +69,16 @@ async def advertise(client: Client, node: Node, endpoint: KubeletEndpoint) -> No
         },
     }
     request = patch(resource_path("nodes", "", node.metadata.name, "status"), change)
-    # In these two cases the watch brings another turn.
+    await _write(client, request)
+
+
+async def delete_node(client: Client, node: Node) -> None:
+    meta = node.metadata
+    await _write(client, delete(resource_path("nodes", name=meta.name), meta.uid))
+
+
+async def _write(client: Client, request: Request) -> None:
+    # If the node has gone or changed, the watch brings another turn.
     if not (reply := await client.send(request)).ok and reply.code not in (404, 409):
         raise ApiError(request, reply)
 

@@ -17,7 +17,7 @@ from berth.kube.objects import Meta, Object, Requirement
 from candidate import settings as candidate
 from proxy import settings as proxy
 from proxy.core.offering.applicant import Applicant
-from proxy.core.offering.groups import Standing
+from proxy.core.offering.group import Standing
 from proxy.core.pods.translation import template_of
 from proxy.core.targets.census import Census
 from proxy.core.targets.node_labels import relabel

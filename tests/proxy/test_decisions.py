@@ -6,7 +6,7 @@ import pytest
 from berth.api import names
 from berth.api.decision import Decision
 from berth.link.v1 import link_pb2 as wire
-from proxy.core.lifecycle import writes
+from proxy.core.lifecycle import requests
 from proxy.core.offering.decisions import MAX_TEXT, MAX_VERDICTS
 from tests.proxy.test_offering import CountingTarget, World
 from tests.support.builders import node, source_pod
@@ -94,8 +94,8 @@ def test_the_record_does_not_split_a_template(world):
 def test_the_record_is_never_the_cause_of_a_write_or_of_its_failure():
     said = {"conditions": [{"type": "PodScheduled", "status": "False", "message": "full"}]}
     decision = Decision("uid-pod")
-    assert writes.waiting(source_pod(status=said), "full", "now", "", decision) is None
+    assert requests.waiting(source_pod(status=said), "full", "now", "", decision) is None
     for size, fits in ((10, True), (256 * 1024 - 20, False)):
         pod = source_pod(annotations={"note": "x" * size})
-        marks = writes.waiting(pod, "full", "now", "", decision).body["metadata"]["annotations"]
+        marks = requests.waiting(pod, "full", "now", "", decision).body["metadata"]["annotations"]
         assert bool(marks[names.DECISION]) == fits

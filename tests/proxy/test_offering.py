@@ -13,7 +13,7 @@ from berth.link.v1 import link_pb2 as wire
 from berthctl.simulation.clock import VirtualClock
 from proxy.core.offering.applicant import Applicant
 from proxy.core.offering.desk import Offering
-from proxy.core.offering.groups import ProxyProfile
+from proxy.core.offering.group import ProxyProfile
 from proxy.core.offering.line import MAX_IN_FLIGHT
 from proxy.core.offering.waking import SWEEP_SECONDS
 from proxy.core.targets.fleet import Fleet, Link

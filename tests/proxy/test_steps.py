@@ -7,7 +7,7 @@ import pytest
 from berth.api import names
 from berth.framework.verdicts import Refusal
 from berth.kube.objects import PodStatus, find_condition
-from proxy.core.lifecycle import mirror
+from proxy.core.lifecycle import statuses
 from proxy.core.lifecycle.steps import Delegate, Step, next_step
 from proxy.core.lifecycle.strays import is_stray
 from tests.support.builders import container_status, source_pod
@@ -135,7 +135,7 @@ def test_mirror_keeps_what_is_the_source_s_own():
             container_status("injected", running={}),
         ],
     }
-    status = mirror.mirrored(own, delegate(theirs), "t", "now")
+    status = statuses.mirrored(own, delegate(theirs), "t", "now")
     assert status.conditions == (
         gate,
         {"type": "Ready", "status": "True", "lastTransitionTime": "now"},
@@ -145,7 +145,7 @@ def test_mirror_keeps_what_is_the_source_s_own():
 
 @pytest.mark.parametrize(("interrupted", "phase"), [(False, "Succeeded"), (True, "Failed")])
 def test_clean_exit_on_eviction_is_no_success(interrupted, phase):
-    status = mirror.mirrored(
+    status = statuses.mirrored(
         pod("bound"), delegate({"phase": "Succeeded"}, interrupted=interrupted), "t", "now"
     )
     assert status.phase == phase
@@ -154,7 +154,7 @@ def test_clean_exit_on_eviction_is_no_success(interrupted, phase):
 
 def test_vanished_pod_has_no_running_container():
     last = delegate({"phase": "Running", "containerStatuses": [container_status(running={})]})
-    status = mirror.ended(pod("bound"), last, "t", "now")
+    status = statuses.ended(pod("bound"), last, "t", "now")
     assert (status.phase, status.container_statuses[0].state["terminated"]["exitCode"]) == (
         "Failed",
         137,
@@ -163,5 +163,5 @@ def test_vanished_pod_has_no_running_container():
 
 
 def test_pod_that_was_created_on_a_virtual_node_is_told_so():
-    status = mirror.ended(source_pod(nodeName="berth-t"), DELEGATES["absent"], "t", "now")
+    status = statuses.ended(source_pod(nodeName="berth-t"), DELEGATES["absent"], "t", "now")
     assert (status.phase, status.reason) == ("Failed", "NodeNamePreset")

@@ -9,7 +9,7 @@ from berth.api import names
 from berth.kube.calls import Request
 from candidate.core.delegates import creating, delegate, direct_binds, lookup
 from proxy.core.gangs import gang, plans
-from proxy.core.lifecycle import writes
+from proxy.core.lifecycle import requests
 
 
 class Safeguard(NamedTuple):
@@ -35,7 +35,7 @@ def _dropping_from_record(field):
         del result[1].body["metadata"][field]
         return result
 
-    return _altering(writes, "record", alter)
+    return _altering(requests, "record", alter)
 
 
 def _unconditional(request):
@@ -51,7 +51,7 @@ SAFEGUARDS = {
     "direct-hold": Safeguard(
         lambda: patch.object(direct_binds, "HOLD_SECONDS", 0), "overcommitted"
     ),
-    "direct-undo": Safeguard(_altering(writes, "make_ordinary", lambda _: None), "not ordinary"),
+    "direct-undo": Safeguard(_altering(requests, "make_ordinary", lambda _: None), "not ordinary"),
     "gang-barrier": Safeguard(
         lambda: patch.object(gang.Gang, "ready", lambda self, member, proceed: proceed(True)),
         "gang started in part",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from berth.api.names import GANG_SIZE
 from proxy.core.lifecycle.tracking import Tracked
-from proxy.core.offering.groups import Group
+from proxy.core.offering.group import Group
 
 
 class Plan(NamedTuple):

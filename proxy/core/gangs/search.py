@@ -11,7 +11,7 @@ from berth.link.refusals import from_wire
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.gangs.plans import Plan
 from proxy.core.offering.decisions import clip
-from proxy.core.offering.groups import Group
+from proxy.core.offering.group import Group
 from proxy.core.offering.rounds import NO_ANSWER, Asked, Round
 from proxy.core.offering.surveys import Survey
 from proxy.core.offering.waking import SWEEP_SECONDS

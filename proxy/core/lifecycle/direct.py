@@ -15,7 +15,7 @@ from berth.kube.calls import Reply
 from berth.link.refusals import from_wire
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.gangs.register import Gangs
-from proxy.core.lifecycle import writes
+from proxy.core.lifecycle import requests
 from proxy.core.lifecycle.tracking import Tracked
 from proxy.core.lifecycle.writer import Writer
 from proxy.core.offering.desk import Offering
@@ -46,7 +46,7 @@ class DirectBinder:
         pod = tracked.pod
         if not pick.target.is_self:
             self._give_up(tracked, pick, Refusal("it is no longer `self`", Retry.POD_LATER))
-        elif request := writes.make_ordinary(pod):
+        elif request := requests.make_ordinary(pod):
             self._writer.write(tracked, request)
         elif pick.node:
             self._bind(tracked, pick)
@@ -84,7 +84,7 @@ class DirectBinder:
             return
         assert applicant.group
         plugins, placed_on = applicant.group.profile.plugins, f"{pick.target.name}/{pick.node}"
-        pick.cycle.manifest = writes.direct_binding(pod, pick, placed_on, applicant.decision)
+        pick.cycle.manifest = requests.direct_binding(pod, pick, placed_on, applicant.decision)
         request = plugins.bind(pick.cycle)
         if isinstance(request, Refusal):
             return self._give_up(tracked, pick, replace(request, retry=Retry.POD_LATER))

@@ -12,7 +12,7 @@ from berth.kube.objects import Meta
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.following.supply import Supply
 from proxy.core.gangs.register import Gangs
-from proxy.core.lifecycle import mirror, outages, writes
+from proxy.core.lifecycle import outages, requests, statuses
 from proxy.core.lifecycle.claims import Claims
 from proxy.core.lifecycle.mirroring import Mirroring
 from proxy.core.lifecycle.placing import Placing
@@ -23,7 +23,7 @@ from proxy.core.lifecycle.turns import Turns
 from proxy.core.lifecycle.writer import Writer
 from proxy.core.offering.applicant import Applicant
 from proxy.core.offering.desk import Offering
-from proxy.core.offering.groups import ProxyProfile
+from proxy.core.offering.group import ProxyProfile
 from proxy.core.pods.source import SourcePod
 from proxy.core.targets.fleet import Fleet, Link, Target
 
@@ -179,7 +179,7 @@ class Lifecycle:
         self._offering.bound(tracked.applicant)
         self.supply.remove(pod.metadata)
         if pod.has_finalizer:
-            self._writer.write(tracked, writes.drop_finalizer(pod))
+            self._writer.write(tracked, requests.drop_finalizer(pod))
 
     def _follow(self, tracked: Tracked) -> None:
         if not tracked.claim and tracked.pod.placed and not tracked.recorded_claim():
@@ -213,11 +213,11 @@ class Lifecycle:
                 message += " The pod may have started there, so it waits."
                 self._teller.explain(tracked, message, idle, TARGET_LOST)
             case Step.MARK_UNREADY:
-                status = mirror.unready(pod, message, self._teller.now())
-                self._writer.write(tracked, writes.status(pod, status))
+                status = statuses.unready(pod, message, self._teller.now())
+                self._writer.write(tracked, requests.status(pod, status))
             case Step.FAIL_OVER:
                 self._teller.warn(tracked, TARGET_LOST, f"{message} Evicting the pod.")
-                request = writes.status(pod, mirror.evicted(pod, message, self._teller.now()))
+                request = requests.status(pod, statuses.evicted(pod, message, self._teller.now()))
                 # A new leader that has a link would leave the pod's version as it is.
                 self._writer.write(tracked, replace(request, fenced=True))
             case _:
@@ -238,7 +238,7 @@ class Lifecycle:
                 self._mirroring.mirror(tracked, idle)
             case Step.UNPLACE:
                 assert tracked.claim and tracked.delegate
-                request = writes.unplace(pod, tracked.claim, tracked.delegate.attempt)
+                request = requests.unplace(pod, tracked.claim, tracked.delegate.attempt)
                 self._writer.write(tracked, request)
             case Step.DELETE_DELEGATE:
                 if self._claims.delete_delegate(tracked):
@@ -248,12 +248,12 @@ class Lifecycle:
             case Step.END:
                 target = tracked.claim.target if tracked.claim else ""
                 self._mirroring.write_status(
-                    tracked, mirror.ended(pod, tracked.delegate, target, self._teller.now())
+                    tracked, statuses.ended(pod, tracked.delegate, target, self._teller.now())
                 )
             case Step.DROP_FINALIZER:
-                self._writer.write(tracked, writes.drop_finalizer(pod))
+                self._writer.write(tracked, requests.drop_finalizer(pod))
             case Step.FINISH_DELETION:
-                self._writer.write(tracked, writes.finish_deletion(pod))
+                self._writer.write(tracked, requests.finish_deletion(pod))
 
     def _clear_away(self, tracked: Tracked) -> None:
         """The pod is gone. It is kept in mind until its delegate is, or the link drops."""

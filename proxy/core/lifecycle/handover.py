@@ -8,7 +8,7 @@ from berth.kube.objects import find_condition
 from proxy.core.lifecycle.steps import Delegate
 from proxy.core.lifecycle.tracking import Tracked
 from proxy.core.offering.explanation import MAX_LENGTH
-from proxy.core.offering.groups import ProxyProfile, Standing
+from proxy.core.offering.group import ProxyProfile, Standing
 from proxy.core.targets.fleet import Target
 
 # An autoscaler that may be starting a node gets this long before another is asked to.

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from berth.kube.calls import Reply
 from berth.kube.objects import PodStatus
-from proxy.core.lifecycle import mirror, writes
+from proxy.core.lifecycle import requests, statuses
 from proxy.core.lifecycle.telling import Teller
 from proxy.core.lifecycle.tracking import Tracked
 from proxy.core.lifecycle.writer import Writer
@@ -20,7 +20,7 @@ class Mirroring:
         assert claim and delegate
         if tracked.mirrored == (pod.metadata.version, delegate):
             return
-        status = mirror.mirrored(pod, delegate, claim.target, self._teller.now())
+        status = statuses.mirrored(pod, delegate, claim.target, self._teller.now())
         if status != pod.view.status or (idle and pod.has_finalizer and not pod.deleting):
             self.write_status(tracked, status)
         elif pod.has_finalizer and not pod.deleting:
@@ -35,7 +35,7 @@ class Mirroring:
                 tracked.mirrored = (tracked.patched, delegate)
             elif delegate and reply.code in (400, 413, 422) and tracked.delegate is delegate:
                 # The phase must get through, whatever else the source finds invalid.
-                bare = mirror.phase_only(tracked.pod.view.status, delegate.status)
+                bare = statuses.phase_only(tracked.pod.view.status, delegate.status)
                 tracked.delegate = replace(delegate, status=bare)
 
-        self._writer.write(tracked, writes.status(tracked.pod, status), done)
+        self._writer.write(tracked, requests.status(tracked.pod, status), done)

@@ -10,7 +10,7 @@ from berth.kube.calls import Reply
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.following.supply import Supply
 from proxy.core.gangs.register import Gangs
-from proxy.core.lifecycle import handover, writes
+from proxy.core.lifecycle import handover, requests
 from proxy.core.lifecycle.claims import Claims
 from proxy.core.lifecycle.direct import DirectBinder
 from proxy.core.lifecycle.telling import Teller, log_step
@@ -66,7 +66,7 @@ class Placing:
         if applicant.pick and applicant.pick.approved:
             if applicant.pick.link.direct:
                 return self.direct.step(tracked, applicant.pick)
-            choice, request = writes.record(pod, applicant.pick, applicant.decision)
+            choice, request = requests.record(pod, applicant.pick, applicant.decision)
             self._writer.write(
                 tracked, request, partial(self._recorded, tracked, applicant.pick, choice)
             )
@@ -104,13 +104,13 @@ class Placing:
             self._offering.withdraw(tracked.applicant)
         placed_on = f"{claim.target.rpartition('/')[2]}/{delegate.node}"
         if pod.view.spec.node_name:
-            request = writes.mark_placed(pod, placed_on)
+            request = requests.mark_placed(pod, placed_on)
         else:
             pick = tracked.applicant.pick
             cycle = (
                 pick.cycle if pick else Cycle(tracked.uid, Template(pod.view), place=claim.target)
             )
-            cycle.manifest = writes.binding(pod, virtual_node_name(claim.target), placed_on)
+            cycle.manifest = requests.binding(pod, virtual_node_name(claim.target), placed_on)
             verdict = self._teller.profile(pod).plugins.bind(cycle)
             if isinstance(verdict, Refusal):
                 self._teller.warn(tracked, "FailedBinding", verdict.reason)

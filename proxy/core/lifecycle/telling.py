@@ -7,11 +7,11 @@ from functools import partial
 from berth.clock import Clock, timestamp
 from berth.kube.backlog import Backlog
 from berth.kube.events import EventRecorder
-from proxy.core.lifecycle import writes
+from proxy.core.lifecycle import requests
 from proxy.core.lifecycle.tracking import Advance, Tracked
 from proxy.core.lifecycle.writer import Writer
 from proxy.core.offering.explanation import gist
-from proxy.core.offering.groups import ProxyProfile
+from proxy.core.offering.group import ProxyProfile
 from proxy.core.pods.source import SourcePod
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class Teller:
     def explain(self, tracked: Tracked, message: str, idle: bool, claimed_as: str = "") -> None:
         # A claimed pod keeps the decision that led to its claim.
         decision = None if claimed_as else tracked.applicant.decision
-        if request := writes.waiting(tracked.pod, message, self.now(), claimed_as, decision):
+        if request := requests.waiting(tracked.pod, message, self.now(), claimed_as, decision):
             if not idle:
                 return self.when_idle(tracked)
             self.warn(tracked, claimed_as or "FailedScheduling", message)

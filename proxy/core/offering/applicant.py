@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from berth.api.decision import Decision
 from berth.kube.objects import Json
 from berth.link.v1 import link_pb2 as wire
-from proxy.core.offering.groups import Group, Standing
+from proxy.core.offering.group import Group, Standing
 from proxy.core.offering.rounds import Pick, Round
 from proxy.core.pods.source import SourcePod
 

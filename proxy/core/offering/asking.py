@@ -8,7 +8,8 @@ from berth.framework.verdicts import Refusal, Retry
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.offering.applicant import Applicant
 from proxy.core.offering.doubts import Doubts
-from proxy.core.offering.groups import Group, Groups
+from proxy.core.offering.group import Group
+from proxy.core.offering.register import Groups
 from proxy.core.offering.rounds import Asked, Round
 from proxy.core.offering.waves import SMALL_FLEET, Waves
 from proxy.core.targets.fleet import Fleet, Target

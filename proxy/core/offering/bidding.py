@@ -14,8 +14,9 @@ from proxy.core.offering.applicant import Applicant
 from proxy.core.offering.asking import Asking
 from proxy.core.offering.decisions import clip
 from proxy.core.offering.doubts import Doubts
-from proxy.core.offering.groups import Group, Groups, stop_watching
+from proxy.core.offering.group import Group
 from proxy.core.offering.line import Line
+from proxy.core.offering.register import Groups, stop_watching
 from proxy.core.offering.rounds import NO_ANSWER, Round, release
 from proxy.core.targets.fleet import Fleet, Target, key_of_node
 

@@ -2,7 +2,7 @@
 
 from berth.api.decision import Decision, Outcome, Verdict
 from berth.framework.verdicts import SKIP, Prospect, Refusal
-from proxy.core.offering.groups import Group
+from proxy.core.offering.group import Group
 from proxy.core.offering.rounds import NO_ANSWER, Round
 from proxy.core.offering.surveys import Survey
 from proxy.core.targets.fleet import Target

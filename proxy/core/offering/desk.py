@@ -16,8 +16,9 @@ from proxy.core.offering.applicant import Applicant
 from proxy.core.offering.bidding import Bidding
 from proxy.core.offering.decisions import clip, sum_up
 from proxy.core.offering.explanation import explain, gist
-from proxy.core.offering.groups import Group, Groups, ProxyProfile
+from proxy.core.offering.group import Group, ProxyProfile
 from proxy.core.offering.line import Line
+from proxy.core.offering.register import Groups
 from proxy.core.offering.rounds import Pick, Round, release
 from proxy.core.offering.waking import Waking
 from proxy.core.pods.source import SourcePod

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from berth.clock import Clock
-from proxy.core.offering.groups import Group
+from proxy.core.offering.group import Group
 from proxy.core.offering.rounds import Asked, Round
 from proxy.core.targets.fleet import Target
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from berth.framework.verdicts import Refusal
-from proxy.core.offering.groups import Group
+from proxy.core.offering.group import Group
 from proxy.core.targets.fleet import Target
 
 MAX_LENGTH = 32768

@@ -11,7 +11,7 @@ from berth.framework.profile import Ranking
 from berth.framework.verdicts import Prospect, Refusal
 from berth.link.v1 import link_pb2 as wire
 from berth.settings.waits import Wait
-from proxy.core.offering.groups import Group
+from proxy.core.offering.group import Group
 from proxy.core.offering.surveys import Survey
 from proxy.core.targets.fleet import Fleet, Link, Target
 

@@ -7,8 +7,9 @@ from functools import partial
 from berth.clock import Clock, Debounced
 from proxy.core.offering.applicant import Applicant
 from proxy.core.offering.bidding import Bidding
-from proxy.core.offering.groups import Group, Groups
+from proxy.core.offering.group import Group
 from proxy.core.offering.line import Line
+from proxy.core.offering.register import Groups
 from proxy.core.targets.fleet import Fleet
 from proxy.core.targets.policies import Policies
 

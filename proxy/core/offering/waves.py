@@ -12,7 +12,7 @@ from operator import attrgetter
 
 from cachetools import LRUCache
 
-from proxy.core.offering.groups import Group
+from proxy.core.offering.group import Group
 from proxy.core.offering.rounds import Round
 from proxy.core.targets.fleet import Target
 

@@ -16,7 +16,7 @@ from berth.clock import Clock
 from berth.link.v1 import link_pb2 as wire
 from proxy.core.lifecycle.tracking import Tracked
 from proxy.core.offering.applicant import Applicant
-from proxy.core.offering.groups import Group
+from proxy.core.offering.group import Group
 from proxy.core.offering.rounds import Round
 from proxy.core.pods.source import SourcePod
 from proxy.core.scenarios.rest import pod_rests

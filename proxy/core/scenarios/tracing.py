@@ -4,7 +4,7 @@ from berth.api.scenarios.results import ScheduleResult
 from berth.framework.plugin import Cycle
 from berth.framework.profile import Ranking
 from berth.framework.tracing import trace
-from proxy.core.offering.groups import Group
+from proxy.core.offering.group import Group
 from proxy.core.offering.rounds import Round
 from proxy.core.targets.fleet import Fleet, Target
 

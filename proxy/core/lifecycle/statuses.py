@@ -1,4 +1,4 @@
-"""The status that a source pod should have, given its delegate's."""
+"""The status that a source pod should have: its delegate's, or one for the lack of that."""
 
 from collections.abc import Iterable
 
@@ -73,6 +73,12 @@ def evicted(pod: SourcePod, message: str, now: str) -> PodStatus:
     return _disrupted(_failed(pod.view.status, now), TARGET_LOST, message, now)
 
 
+def phase_only(own: PodStatus, theirs: PodStatus) -> PodStatus:
+    return replace(
+        own, phase=theirs.phase, reason=theirs.reason[:128], message=theirs.message[:1024]
+    )
+
+
 def _failed(status: PodStatus, now: str) -> PodStatus:
     conditions = status.conditions
     for kind in ("Ready", "ContainersReady"):
@@ -85,12 +91,6 @@ def _failed(status: PodStatus, now: str) -> PodStatus:
         container_statuses=tuple(map(_lost, status.container_statuses)),
         init_container_statuses=tuple(map(_lost, status.init_container_statuses)),
         ephemeral_container_statuses=tuple(map(_lost, status.ephemeral_container_statuses)),
-    )
-
-
-def phase_only(own: PodStatus, theirs: PodStatus) -> PodStatus:
-    return replace(
-        own, phase=theirs.phase, reason=theirs.reason[:128], message=theirs.message[:1024]
     )
 
 

@@ -1,4 +1,4 @@
-"""The writes to a source pod.
+"""The requests that write to a source pod.
 
 Each names the pod's UID, so none reaches a successor. All but the last delete name the version that
 they were computed from, so none lands late, or on top of what a later leader has written.
