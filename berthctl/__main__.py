@@ -10,9 +10,9 @@ from berthctl.inspection.commands import doctor, explain, status
 from berthctl.link.commands import link, unlink
 from berthctl.sandbox.commands import app as sandbox
 from berthctl.sandbox.commands import demo
-from berthctl.scenario.commands import simulate
 from berthctl.scenario.live.commands import app as live_scenarios
 from berthctl.scenario.snapshot.commands import snapshot
+from berthctl.simulation.commands import simulate
 
 app = typer.Typer(
     cls=Commands,

@@ -16,8 +16,8 @@ from berth.errors import UserError
 from berth.kube.calls import Request, resource_path
 from berth.kube.client import ApiError, Client
 from berth.kube.objects import Meta
-from berth.link.transport import CA_FILE, CERTIFICATE_FILE, KEY_FILE, TLS_FILES
 from berth.net import pki
+from berth.net.pki import CA_FILE, CERTIFICATE_FILE, KEY_FILE, TLS_FILES
 from berth.settings.durations import parse_duration
 
 # Beside TLS_FILES, on the side that listens.

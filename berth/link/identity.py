@@ -11,8 +11,8 @@ from berth.kube.client import Client
 from berth.kube.watch import Watch
 from berth.link import credentials
 from berth.link.credentials import CredentialsError, Files, SecretName, Trust
-from berth.link.transport import CA_FILE, CERTIFICATE_FILE, TLS_FILES
 from berth.net import pki
+from berth.net.pki import CA_FILE, CERTIFICATE_FILE, TLS_FILES
 from berth.observability.certificates import show_expiry
 
 log = logging.getLogger(__name__)

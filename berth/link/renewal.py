@@ -14,7 +14,7 @@ from berth.link.credentials import CredentialsError, SecretName, credentials_in,
 from berth.link.pipes import RENEW
 from berth.link.v1 import link_pb2 as wire
 from berth.net import pki
-from berth.observability.certificates import hide_expiry, show_expiry
+from berth.observability.certificates import in_use, show_expiry
 
 log = logging.getLogger(__name__)
 
@@ -25,23 +25,21 @@ _PAUSE_SECONDS = 2.0
 
 
 async def keep_renewed(client: Client, name: SecretName, channel: grpc.aio.Channel) -> None:
-    try:
+    with in_use(name):
         while True:
             retrying = persistently(f"renewing {name}", CredentialsError)
             wait: float = await retrying(_renew_if_due, client, name, channel)
             await asyncio.sleep(min(max(wait, _PAUSE_SECONDS), _REREAD_SECONDS))
-    finally:
-        hide_expiry(name)
 
 
 async def _renew_if_due(client: Client, name: SecretName, channel: grpc.aio.Channel) -> float:
     """Returns the seconds until it is next worth a look."""
     secret = await name.read(client)
-    show_expiry(name, secret.data.get(transport.CERTIFICATE_FILE, b""))
+    show_expiry(name, secret.data.get(pki.CERTIFICATE_FILE, b""))
     if not renews(secret.metadata.annotations):
         return _REREAD_SECONDS
     try:
-        due = pki.renewal_time(secret.data.get(transport.CERTIFICATE_FILE, b""))
+        due = pki.renewal_time(secret.data.get(pki.CERTIFICATE_FILE, b""))
     except ValueError as error:
         raise CredentialsError(str(error)) from None
     if (wait := (due - datetime.now(UTC)).total_seconds()) > 0:
@@ -56,9 +54,9 @@ async def _renew_if_due(client: Client, name: SecretName, channel: grpc.aio.Chan
         )
     except grpc.aio.AioRpcError as error:
         raise CredentialsError(f"{error.code().name}: {(error.details() or '')[:500]}") from None
-    files = {transport.CERTIFICATE_FILE: answer.certificate, transport.KEY_FILE: key}
+    files = {pki.CERTIFICATE_FILE: answer.certificate, pki.KEY_FILE: key}
     if answer.ca:
-        files[transport.CA_FILE] = answer.ca
+        files[pki.CA_FILE] = answer.ca
     credentials_in("the peer's answer", secret.data | files)
     version = {"resourceVersion": secret.metadata.resource_version}
     reply = await client.send(patch(name.path, {"metadata": version, "data": encode(files)}))

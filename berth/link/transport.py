@@ -11,14 +11,10 @@ from google.protobuf.message import Message
 from berth.tasks import happens_within
 
 SERVICE = "berth.link.v1.LinkService"
-CONNECT = f"/{SERVICE}/Connect"
 HELLO_SECONDS = 10.0
 MAX_BATCH_MESSAGES = 65_536
 # How a replica that does not lead begins its refusal.
 STANDBY = "this replica stands by"
-
-# The keys of a TLS Secret, and the files of a folder that mounts one.
-CA_FILE, CERTIFICATE_FILE, KEY_FILE = TLS_FILES = ("ca.crt", "tls.crt", "tls.key")
 
 OPTIONS = [
     ("grpc.max_receive_message_length", 8 * 2**20),

@@ -18,7 +18,8 @@ from cryptography.hazmat.primitives.asymmetric.types import (
 )
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from berth.link.transport import TLS_FILES
+# The keys of a TLS Secret, and the files of a folder that mounts one.
+CA_FILE, CERTIFICATE_FILE, KEY_FILE = TLS_FILES = ("ca.crt", "tls.crt", "tls.key")
 
 YEAR = timedelta(days=365)
 # A certificate is valid from this long ago, for peers whose clocks are behind.

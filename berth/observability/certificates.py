@@ -1,6 +1,8 @@
 """When the link certificates that this replica uses run out."""
 
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
 
 from prometheus_client import Gauge
 
@@ -11,6 +13,7 @@ _EXPIRY = Gauge(
     "When the link certificate from this Secret or folder expires.",
     ["origin"],
 )
+_users: Counter[Hashable] = Counter()
 
 
 def show_expiry(origin: object, certificate: bytes) -> None:
@@ -19,5 +22,14 @@ def show_expiry(origin: object, certificate: bytes) -> None:
         _EXPIRY.labels(origin).set(ends)
 
 
-def hide_expiry(origin: object) -> None:
-    _EXPIRY.remove(origin)
+@contextmanager
+def in_use(origin: Hashable) -> Iterator[None]:
+    """Its expiry is shown until the last connection that uses it has ended."""
+    _users[origin] += 1
+    try:
+        yield
+    finally:
+        _users[origin] -= 1
+        if not _users[origin]:
+            del _users[origin]
+            _EXPIRY.remove(origin)

@@ -20,8 +20,8 @@ from berth.kube.calls import Request
 from berth.kube.client import Client
 from berth.kube.objects import Json, find_condition
 from berth.link.credentials import encode
-from berth.link.transport import TLS_FILES
 from berth.net import pki
+from berth.net.pki import TLS_FILES
 from berthctl.bench import meters
 from berthctl.bench.observer import Observer
 from berthctl.bench.printing import Figures, print_json

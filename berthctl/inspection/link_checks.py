@@ -11,8 +11,8 @@ from berth.kube.client import ApiError
 from berth.kube.objects import Object
 from berth.link import credentials
 from berth.link.credentials import CredentialsError, Secret, SecretName
-from berth.link.transport import CA_FILE, CERTIFICATE_FILE
 from berth.net import pki
+from berth.net.pki import CA_FILE, CERTIFICATE_FILE
 from berthctl.access.cluster import Cluster
 from berthctl.inspection import reading
 from berthctl.inspection.findings import Finding

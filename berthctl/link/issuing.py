@@ -7,8 +7,8 @@ from contextlib import suppress
 from berth.errors import UserError
 from berth.link import credentials
 from berth.link.credentials import CA_KEY_FILE, HOSTS_FILE, VALIDITY_FILE, Files
-from berth.link.transport import CA_FILE, CERTIFICATE_FILE, TLS_FILES
 from berth.net import pki
+from berth.net.pki import CA_FILE, CERTIFICATE_FILE, TLS_FILES
 
 
 def with_authority(title: object, files: Files, given: pki.Authority | None, life: str) -> Files:

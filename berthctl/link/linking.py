@@ -8,8 +8,8 @@ from berth.errors import UserError
 from berth.kube.calls import resource_path
 from berth.kube.objects import Json
 from berth.link import credentials
-from berth.link.transport import CERTIFICATE_FILE
 from berth.net import pki
+from berth.net.pki import CERTIFICATE_FILE
 from berthctl.access.cluster import Cluster
 from berthctl.link import issuing, wishes
 from berthctl.link.installation import RBAC, Installation, find_endpoint, find_installation

@@ -10,8 +10,7 @@ from berth.api.kinds import ENDPOINT, NAMESPACE_PATTERN
 from berth.api.names import DNS_LABEL
 from berth.errors import UserError
 from berth.link import credentials
-from berth.link.transport import CA_FILE
-from berth.net.pki import Authority
+from berth.net.pki import CA_FILE, Authority
 from berth.settings.durations import parse_duration
 
 _MAX_FILE_BYTES = 2**20

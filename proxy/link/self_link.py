@@ -14,8 +14,8 @@ from berth.kube.client import ApiError
 from berth.link import credentials
 from berth.link.credentials import CredentialsError
 from berth.link.dialer import Connection, Dialer, channel_to
-from berth.link.transport import CA_FILE
 from berth.net import pki
+from berth.net.pki import CA_FILE
 from proxy.targets.virtual_nodes import owners
 
 

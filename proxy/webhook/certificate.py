@@ -15,8 +15,8 @@ from berth.kube.client import ApiError, Client
 from berth.kube.objects import Json, decode_object
 from berth.kube.retry import persistently
 from berth.kube.watch import Watch
-from berth.link.transport import CA_FILE, CERTIFICATE_FILE, KEY_FILE
 from berth.net.listening import load_certificate
+from berth.net.pki import CA_FILE, CERTIFICATE_FILE, KEY_FILE
 from berth.tasks import happens_within
 from proxy.webhook.renewal import renewed
 

@@ -11,8 +11,17 @@ from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from berth.link.transport import CA_FILE, CERTIFICATE_FILE, KEY_FILE
-from berth.net.pki import BACKDATING, YEAR, Authority, check_pair, names_host, read_certificate
+from berth.net.pki import (
+    BACKDATING,
+    CA_FILE,
+    CERTIFICATE_FILE,
+    KEY_FILE,
+    YEAR,
+    Authority,
+    check_pair,
+    names_host,
+    read_certificate,
+)
 
 RENEW_BEFORE = YEAR / 3
 # For every API server to learn of the successor's CA.

@@ -3,8 +3,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from berth.link.credentials import CredentialsError, credentials_in, trust_in
-from berth.link.transport import TLS_FILES
 from berth.net import pki
+from berth.net.pki import TLS_FILES
 
 CA, TWIN = pki.Authority.create("same name"), pki.Authority.create("same name")
 GOOD = dict(zip(TLS_FILES, CA.issue("a", client=True), strict=True))

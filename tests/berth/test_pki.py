@@ -4,8 +4,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from cryptography import x509
 from cryptography.x509.verification import PolicyBuilder, Store, VerificationError
+from prometheus_client import REGISTRY
 
-from berth.net.pki import Authority, names_host, read_certificate
+from berth.net.pki import Authority, expiry, names_host, read_certificate
+from berth.observability.certificates import in_use, show_expiry
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 AUTHORITY = Authority.create("test", now=NOW)
@@ -41,3 +43,16 @@ UNUSABLE = {
 def test_an_unusable_authority_is_refused_with_the_cause(cause):
     with pytest.raises(ValueError, match=cause):
         Authority.load(*UNUSABLE[cause])
+
+
+def test_an_expiry_is_shown_while_any_connection_uses_the_certificate():
+    def shown():
+        name = "berth_certificate_expiration_timestamp_seconds"
+        return REGISTRY.get_sample_value(name, {"origin": "shared"})
+
+    certificate = Authority.create("ca").issue("source", client=True).certificate
+    with in_use("shared"):
+        with in_use("shared"):
+            show_expiry("shared", certificate)
+        assert shown() == expiry(certificate).timestamp()
+    assert shown() is None

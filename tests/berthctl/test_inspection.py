@@ -10,8 +10,7 @@ from berth.api import crds, kinds, names
 from berth.api.decision import Decision, Verdict
 from berth.kube.objects import Meta, Object
 from berth.link.credentials import Secret, SecretName
-from berth.link.transport import TLS_FILES
-from berth.net.pki import Authority
+from berth.net.pki import TLS_FILES, Authority
 from berthctl.inspection import explain, leftovers, status, status_text
 from berthctl.inspection.installation_checks import missing_parts, why_no_leader
 from berthctl.inspection.link_checks import judge_peer, judge_secret

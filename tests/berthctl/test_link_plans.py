@@ -6,8 +6,8 @@ import pytest
 
 from berth.errors import UserError
 from berth.link.credentials import trust_in
-from berth.link.transport import TLS_FILES
 from berth.net import pki
+from berth.net.pki import TLS_FILES
 from berthctl.link import issuing, wishes
 from berthctl.link.installation import endpoint_of
 from berthctl.link.parts import Mark

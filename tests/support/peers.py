@@ -19,6 +19,7 @@ from berth.link import transport
 from berth.link.pipes import CONNECT, TUNNEL
 from berth.link.v1 import link_pb2 as wire
 from berth.link.version import PROTOCOL_VERSION
+from berth.net import pki
 from berth.net.pki import Authority
 from tests.support.builders import container, resource
 from tests.support.sandbox import eventually, target_path
@@ -28,7 +29,7 @@ SECRETS = "/api/v1/namespaces/berth-system/secrets"
 
 def link_credentials(sandbox, target):
     data = sandbox.source.get(f"{SECRETS}/{target}")["data"]
-    return [base64.b64decode(data[key]) for key in transport.TLS_FILES]
+    return [base64.b64decode(data[key]) for key in pki.TLS_FILES]
 
 
 def link_authority(sandbox):
@@ -105,7 +106,7 @@ class HandSource:
 
 
 def credentials_secret(name, credentials, namespace="berth-system"):
-    data = dict(zip(transport.TLS_FILES, (pem.decode() for pem in credentials), strict=True))
+    data = dict(zip(pki.TLS_FILES, (pem.decode() for pem in credentials), strict=True))
     secret = resource("v1", "Secret", name, stringData=data)
     secret["metadata"]["namespace"] = namespace
     return secret

@@ -7,10 +7,10 @@ import time
 from berth.api.names import SCENARIO_FINALIZER
 from berth.api.scenarios.spec import SCENARIO
 from berth.api.scenarios.turns import ScenarioView, decode_scenario
-from berth.errors import UserError
+from berth.errors import UserError, first_of
 from berth.kube.watch import Watch, list_all, start_watch
 from berthctl.scenario.live.claim import ABANDONED_SECONDS
-from berthctl.scenario.live.hosting import Host, first_of
+from berthctl.scenario.live.hosting import Host
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from berth.api.names import API_VERSION, SCENARIO_FINALIZER
 from berth.api.scenarios.results import Status
 from berth.api.scenarios.spec import SCENARIO, SOURCE_CLUSTER, Scenario
 from berth.api.scenarios.turns import ScenarioView
-from berth.errors import UserError
+from berth.errors import UserError, first_of
 from berth.kube.calls import Request, delete
 from berth.kube.client import ApiError
 from berth.kube.objects import Json
@@ -177,7 +177,3 @@ class Host:
         await claim.show(
             status, scenarioResult=emptied | msgspec.to_builtins(result, str_keys=True)
         )
-
-
-def first_of(error: BaseException) -> BaseException:
-    return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

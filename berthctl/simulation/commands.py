@@ -46,7 +46,7 @@ def simulate(
     report: Annotated[Path | None, typer.Option(help="Write the results as a web page.")] = None,
 ) -> None:
     """Run a scenario offline, with Berth's own schedulers on simulated clusters."""
-    from berthctl.simulation.command import Options, run_command
+    from berthctl.simulation.options import Options, run_command
 
     with plain_errors():
         options = Options(file, output, config or [], compare, trace, targets, detail, report)
