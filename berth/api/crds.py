@@ -111,7 +111,10 @@ def _structural(schema: Json, definitions: Json) -> Json:
         del schema["additionalProperties"]
     if "items" in schema:
         schema["items"] = _structural(schema["items"], definitions)
-    if "properties" in schema:
+    # The server drops an empty one, and a second apply would then conflict with the first.
+    if not schema.get("properties"):
+        schema.pop("properties", None)
+    else:
         fields = schema["properties"].items()
         schema["properties"] = {name: _structural(field, definitions) for name, field in fields}
     return schema

@@ -211,7 +211,6 @@ spec:
                           type: integer
                       type: object
                     doneOperation:
-                      properties: {}
                       type: object
                   type: object
                 maxItems: 200000
