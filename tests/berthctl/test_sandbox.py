@@ -119,4 +119,8 @@ def test_a_helm_that_hangs_is_named(tmp_path, monkeypatch):
     helm.chmod(0o700)
     monkeypatch.setattr(install, "_HELM_SECONDS", 0.1)
     with pytest.raises(UserError, match="helm install berth-candidate in east: no end after"):
-        asyncio.run(install.install_chart(folder, Cluster("east", folder, folder.programs), False))
+        asyncio.run(
+            install.install_chart(
+                folder, Cluster("east", folder, folder.programs), {}, scenarios=False
+            )
+        )
