@@ -1,6 +1,7 @@
 """The proxy's dealings with its pods across streams, on virtual time."""
 
 import json
+import sys
 
 import pytest
 
@@ -104,3 +105,15 @@ def test_pod_on_a_real_node_has_nothing_read_for_it():
     core, _ = proxy(VirtualClock(), api)
     core.pods.pod_changed(source_pod(nodeName="real", imagePullSecrets=[{"name": "login"}]))
     assert not api.calls
+
+
+def test_no_old_version_of_a_placed_pod_is_kept():
+    core, _ = proxy(VirtualClock(), RecordedCalls())
+    choice = {names.CHOICE: json.dumps({"uid": "uid-pod", "target": "t", "attempt": 1})}
+    first = source_pod(annotations=choice)
+    unheld = sys.getrefcount(first)
+    core.pods.pod_changed(first)
+    later = {"resourceVersion": "2"}
+    core.pods.pod_changed(source_pod(annotations=choice, meta=later, nodeName="berth-t"))
+    held = sys.getrefcount(first)
+    assert held == unheld

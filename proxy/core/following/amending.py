@@ -36,6 +36,7 @@ class Amending:
         wake: Callable[[], None],
     ) -> None:
         if not delegate.revision or delegate.status.finished or delegate.deleting or pod.deleting:
+            self._pod = None
             return
         if not self._pod or _changeable(self._pod) != _changeable(pod):
             prints = parts.fingerprints(parts_for_delegate(pod))

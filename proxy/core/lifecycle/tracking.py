@@ -72,6 +72,10 @@ class Tracked:
         """Replies and the watch both bring versions, in any order. True if this one is newer."""
         if newer := pod.metadata.version > self.pod.metadata.version:
             self.pod = pod
+            # In the queue it must see for itself that the pod changed. Out of it, it would keep
+            # the old version, and all of its JSON, for as long as the pod lives.
+            if not self.applicant.group:
+                self.applicant.pod = pod
         return newer
 
     def attempt(self, number: int) -> wire.Attempt:
