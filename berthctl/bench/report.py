@@ -40,7 +40,9 @@ def _outcomes(load: Workload, runs: Runs) -> Table:
     row("Idle create-to-placed p99, ms", lambda r: r.idle_p99_ms, 1)
     if load.whole_life:
         row("Seconds until all run", lambda r: r.seconds_to_run, 1)
+        row("  the daemons' CPU per pod, ms", lambda r: r.cpu_ms_per_pod_to_run, 2)
         row("Seconds to delete all", lambda r: r.seconds_to_delete, 1)
+        row("  the daemons' CPU per pod, ms", lambda r: r.cpu_ms_per_pod_to_delete, 2)
     row("Overcommitted nodes", lambda r: r.audit.overcommitted_nodes, over=sum)
     row("Pods placed twice", lambda r: r.audit.pods_placed_twice, over=sum)
     row("Broken constraints", lambda r: r.audit.broken_constraints, over=sum)

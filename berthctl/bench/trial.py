@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -60,6 +60,9 @@ class Result:
     # With kubelets: until the source shows every pod as Running, and until none is left.
     seconds_to_run: float | None = None
     seconds_to_delete: float | None = None
+    # Of the proxies and candidates, in each of those two stages.
+    cpu_ms_per_pod_to_run: float | None = None
+    cpu_ms_per_pod_to_delete: float | None = None
 
 
 @dataclass
@@ -123,17 +126,38 @@ class Trial:
 
     async def live_out(self, result: Result, start_kubelets: Callable[[], None]) -> Result:
         """Runs the placed pods, and then deletes them."""
-        observer, start = self.observer, time.monotonic()
-        start_kubelets()
-        await observer.until("started", lambda: len(observer.started), len(observer.placed_at))
-        seconds_to_run = time.monotonic() - start
+        observer = self.observer
+
+        async def run() -> None:
+            start_kubelets()
+            await observer.until("started", lambda: len(observer.started), len(observer.placed_at))
+
+        async def delete() -> None:
+            paths = (resource_path("pods", self.load.namespace_of(p), p.name) for p in self.created)
+            await call_all(self.clients[SOURCE], (Request("DELETE", path) for path in paths))
+            await observer.until("deleted", lambda: observer.gone, observer.ever_seen)
+
+        seconds_to_run, cpu_to_run = await self._stage(run)
         await self._quiet()
-        start = time.monotonic()
-        paths = (resource_path("pods", self.load.namespace_of(p), p.name) for p in self.created)
-        await call_all(self.clients[SOURCE], (Request("DELETE", path) for path in paths))
-        await observer.until("deleted", lambda: observer.gone, observer.ever_seen)
-        seconds_to_delete = time.monotonic() - start
-        return replace(result, seconds_to_run=seconds_to_run, seconds_to_delete=seconds_to_delete)
+        seconds_to_delete, cpu_to_delete = await self._stage(delete)
+        return replace(
+            result,
+            seconds_to_run=seconds_to_run,
+            seconds_to_delete=seconds_to_delete,
+            cpu_ms_per_pod_to_run=cpu_to_run,
+            cpu_ms_per_pod_to_delete=cpu_to_delete,
+        )
+
+    async def _stage(self, work: Callable[[], Awaitable[None]]) -> tuple[float, float]:
+        """Its seconds, and the CPU per pod of Berth's daemons."""
+
+        def daemons_cpu() -> float:
+            cpu = meters.cpu_seconds(self.folder)
+            return sum(cpu[name] for name in cpu if name.startswith(("proxy", "candidate")))
+
+        start, before = time.monotonic(), daemons_cpu()
+        await work()
+        return time.monotonic() - start, (daemons_cpu() - before) * 1000 / len(self.created)
 
     async def _submit(self, pods: Sequence[BenchPod]) -> None:
         scheduler = PROXY_SCHEDULER if self.contender.berth else "default-scheduler"
