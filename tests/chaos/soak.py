@@ -40,6 +40,12 @@ def workloads(choose):
             )
 
 
+def own_mib(process):
+    """Less the pages of files, which the kernel may drop at any time, and so hide a leak."""
+    memory = process.memory_full_info()
+    return (memory.rss - memory.shared + memory.swap) / 2**20
+
+
 def main(minutes: int = 60, per_second: int = 5, seed: int = 1):
     objects, alive, pods = workloads(random.Random(seed)), deque(), 0
     sizes = {name: [] for name in DAEMONS}
@@ -55,7 +61,7 @@ def main(minutes: int = 60, per_second: int = 5, seed: int = 1):
             time.sleep(max(0, start + second - time.monotonic()))
             if second % 60 == 0:
                 for name in DAEMONS:
-                    sizes[name].append(box.folder.process(name).memory_info().rss / 2**20)
+                    sizes[name].append(own_mib(box.folder.process(name)))
                 now = ", ".join(f"{name} {mib[-1]:.1f}" for name, mib in sizes.items())
                 held = f"{len(box.delegates())} delegates"
                 print(f"Minute {second // 60}: {pods} pods so far, {held}. MiB: {now}", flush=True)
