@@ -69,11 +69,11 @@ class Outbox(Generic[M]):
         self._unsent: deque[tuple[M, int]] = deque()
         self._bytes = 0
         self._filled = asyncio.Event()
-        self._pressed = asyncio.Event()
+        self._postponed: list[M] = []
+        self._any_postponed = asyncio.Event()
         self._taken = asyncio.Event()
 
-    def send(self, message: M, *, pressing: bool = True) -> None:
-        """One that is not pressing waits for the next that is, or for the next convoy."""
+    def send(self, message: M) -> None:
         if self._bytes > MAX_UNSENT_BYTES:
             self.overflowed.set()
         # After one loss nothing more may pass, or the peer would see a gap in the order.
@@ -82,8 +82,20 @@ class Outbox(Generic[M]):
             self._unsent.append((message, size))
             self._bytes += size
             self._filled.set()
-            if pressing:
-                self._pressed.set()
+
+    def postpone(self, message: M) -> None:
+        """For one that later messages may overtake. `send_postponed` must be running."""
+        self._postponed.append(message)
+        self._any_postponed.set()
+
+    async def send_postponed(self) -> None:
+        while True:
+            await self._any_postponed.wait()
+            await asyncio.sleep(_CONVOY_SECONDS)
+            for message in self._postponed:
+                self.send(message)
+            self._postponed.clear()
+            self._any_postponed.clear()
 
     def hurry(self) -> None:
         """Ends the gathering of what is unsent."""
@@ -93,8 +105,6 @@ class Outbox(Generic[M]):
     async def batches(self) -> AsyncIterator[list[M]]:
         while True:
             await self._filled.wait()
-            if not self._pressed.is_set():
-                await happens_within(self._pressed, _CONVOY_SECONDS)
             await self._gather()
             self._hurried.clear()
             batch: list[M] = []
@@ -105,7 +115,6 @@ class Outbox(Generic[M]):
                 batch.append(message)
             if not self._unsent:
                 self._filled.clear()
-                self._pressed.clear()
             self._taken.set()
             yield batch
 

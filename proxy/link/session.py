@@ -41,7 +41,8 @@ class Sessions:
         outbox.send(wire.ProxyMessage(hello=self.hello))
         try:
             async with asyncio.TaskGroup() as tasks:
-                helpers = tasks.create_task(_write(outbox, pipe)), tasks.create_task(outbox.guard())
+                chores = _write(outbox, pipe), outbox.guard(), outbox.send_postponed()
+                helpers = [tasks.create_task(chore) for chore in chores]
                 ending = await self._read(pipe.incoming, outbox, opened)
                 for helper in helpers:
                     helper.cancel()
@@ -101,7 +102,7 @@ def _checked(welcome: wire.Welcome) -> wire.Welcome:
 
 def _send(outbox: Outbox[wire.ProxyMessage], message: wire.ProxyMessage) -> None:
     # It only has a finalizer dropped, which costs the target far less for many pods at once.
-    outbox.send(message, pressing=not message.HasField("settle"))
+    (outbox.postpone if message.HasField("settle") else outbox.send)(message)
 
 
 async def _write(outbox: Outbox[wire.ProxyMessage], pipe: ProxyPipe) -> None:

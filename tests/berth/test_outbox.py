@@ -38,18 +38,15 @@ def test_a_queue_that_never_drains_holds_messages_for_one_convoy_only():
     assert asyncio.run(first_batch()) == [wire.Attempt(number=7)]
 
 
-@pytest.mark.parametrize("then", ["a pressing one follows", "the convoy is due"])
-def test_a_message_that_is_not_pressing_waits(then, monkeypatch):
-    follows = then == "a pressing one follows"
-    monkeypatch.setattr(transport, "_CONVOY_SECONDS", 1e6 if follows else 0.05)
-
-    async def first_batch():
+def test_postponed_messages_leave_together_and_hold_up_no_other():
+    async def two_batches():
         outbox = Outbox(lambda: 0, lambda: 0)
-        outbox.send(wire.Attempt(number=1), pressing=False)
-        async with asyncio.timeout(30), asyncio.TaskGroup() as tasks:
-            batch = tasks.create_task(anext(outbox.batches()))
-            await asyncio.sleep(0)
-            outbox.send(wire.Attempt(number=2), pressing=follows)
-            return await batch
+        batches, sender = outbox.batches(), asyncio.create_task(outbox.send_postponed())
+        for number, put in enumerate((outbox.postpone, outbox.send, outbox.postpone)):
+            put(wire.Attempt(number=number))
+        async with asyncio.timeout(30):
+            sent = [await anext(batches), await anext(batches)]
+        sender.cancel()
+        return [[attempt.number for attempt in batch] for batch in sent]
 
-    assert [attempt.number for attempt in asyncio.run(first_batch())] == [1, 2]
+    assert asyncio.run(two_batches()) == [[1], [0, 2]]
