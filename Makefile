@@ -64,7 +64,8 @@ simulate: .venv/.dev
 	$(BIN)/python -m tests.simulation.run --count 100000
 
 bench: .venv/.runtime
-	$(BENCH) --only berth --only lifted --only distant --only crowded
+	$(VERSUS)
+	$(BENCH) --only berth --only distant --only crowded
 	$(VERSUS) --nodes 5000
 	$(VERSUS) --nodes 5000 --pods 2000 --workload spread
 	$(VERSUS) --nodes 5000 --pods 2000 --workload anti-affinity
